@@ -1,0 +1,25 @@
+"""How a stack names the way to a cluster."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from moorage.files.validation import Section
+
+
+class KubeconfigSource(Section):
+    context: str | None = None
+    """Default: the current context of `path` or `content`."""
+    path: str | None = None
+    """Default: the files that kubectl would read."""
+    content: str | None = Field(default=None, repr=False)
+    """A whole kubeconfig, as a Pulumi secret."""
+
+    @model_validator(mode="after")
+    def _names_one_cluster(self) -> Self:
+        if self.path and self.content:
+            raise ValueError("`path` and `content` are both set. Keep one.")
+        if not (self.context or self.path or self.content):
+            # Falling back on the current context would aim the stack at whatever was used last.
+            raise ValueError("it names no cluster. Set `context`, `path` or `content`.")
+        return self

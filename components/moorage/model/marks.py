@@ -1,0 +1,18 @@
+"""The labels and annotations that moorage and Karmada put on objects. All are stored data."""
+
+PREFIX = "moorage.dev/"
+REVISION = f"{PREFIX}revision"
+"""On a template: a hash of it, its policy and its overrides. A new value applies a Lazy policy."""
+OVERRIDES = f"{PREFIX}overrides"
+"""On a template: which of the content-named override policies it takes."""
+GENERATED = f"{PREFIX}generated"
+TRANSITION = f"{PREFIX}transition"
+NUDGE = f"{PREFIX}nudge"
+DRAINED = f"{PREFIX}drained"
+
+SKIP_AWAIT = "pulumi.com/skipAwait"
+FIELD_MANAGER = "moorage"
+
+KARMADA_MANAGED = "karmada.io/managed"
+RETAIN_REPLICAS = "resourcetemplate.karmada.io/retain-replicas"
+SKIP_NAMESPACE_COPY = "namespace.karmada.io/skip-auto-propagation"

@@ -1,0 +1,61 @@
+"""From a manifest, a placement and overrides to the copy that each cluster runs."""
+
+from collections.abc import Mapping
+
+from moorage.model.config import Override, WorkloadConfig
+from moorage.model.division import Shares, divide
+from moorage.model.objects import Ref, replicas, with_replicas
+from moorage.model.patching import merge
+from moorage.model.scheduling import Scheduling, scheduled
+from moorage.model.stack import Declared
+from moorage.problems import Json
+
+
+def patch_key(ref: Ref) -> str:
+    return f"{ref.kind}/{ref.name}"
+
+
+def is_keyed(patch: Mapping[str, object]) -> bool:
+    """Whether a patch names its objects. No field of an object has a slash in its name."""
+    return any("/" in key for key in patch)
+
+
+def rule_for(config: WorkloadConfig, cluster: str | None = None) -> Scheduling | None:
+    override = config.overrides.get(cluster or "")
+    own = override.scheduling if override else None
+    if config.scheduling and own:
+        return config.scheduling.overridden_by(own)
+    return own or config.scheduling
+
+
+def variant(manifest: Json, config: WorkloadConfig, cluster: str | None, is_main: bool) -> Json:
+    """The manifest as one cluster gets it, before any division. No cluster gives the template."""
+    body = manifest
+    if override := config.overrides.get(cluster or ""):
+        if patch := _patch(override, Ref.of(manifest), is_main):
+            body = merge(body, patch)
+        if override.replicas is not None and replicas(body) is not None:
+            body = with_replicas(body, override.replicas)
+    rule = rule_for(config, cluster)
+    return scheduled(body, rule) if rule else body
+
+
+def answers(declared: Declared, uid: str | None = None) -> tuple[Shares, ...]:
+    """The divisions that Karmada may choose; none for an object that is not divided."""
+    schedule, total = declared.schedule, replicas(declared.template)
+    if schedule.weights is None or schedule.open_reason or not total:
+        return ()
+    return divide(total, schedule.weights, uid)
+
+
+def copies(declared: Declared, shares: Shares | None) -> dict[str, Json]:
+    """A cluster without a share gets no copy."""
+    if shares is None:
+        return dict(declared.variants)
+    return {name: with_replicas(declared.variants[name], count) for name, count in shares.items()}
+
+
+def _patch(override: Override, ref: Ref, is_main: bool) -> Json | None:
+    if override.patch and is_keyed(override.patch):
+        return override.patch.get(patch_key(ref))
+    return override.patch if is_main else None

@@ -1,0 +1,120 @@
+"""A whole stack, validated: the plan's first input."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from moorage.aks.model import AksModel
+from moorage.files.reading import Document
+from moorage.karmada.config import ControlPlaneConfig
+from moorage.model.config import ClusterConfig, Mode, OnLeave, WorkloadConfig
+from moorage.model.marks import RETAIN_REPLICAS
+from moorage.model.objects import Ref, labels
+from moorage.model.references import scale_target
+from moorage.problems import Json, Place, Problem
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Where an object goes."""
+
+    clusters: tuple[str, ...]
+    """Every cluster that can get it."""
+    weights: dict[str, int] | None = None
+    """None for a full copy in each."""
+    open_reason: str = ""
+    """Why only live state can tell which clusters get how much."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    key: str
+    config: WorkloadConfig
+    entry: Document = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Declared:
+    """One object of a workload."""
+
+    ref: Ref
+    workload: Workload
+    source: Document = field(repr=False)
+    template: Json = field(repr=False)
+    variants: dict[str, Json] = field(repr=False)
+    """For each cluster of the schedule, the template with that cluster's overrides."""
+    schedule: Schedule
+    held: tuple[str, ...] = ()
+    """The clusters in which nobody writes it for now."""
+    policy: Document | None = None
+    """The document in `moorage:policies` that places it, where `placement` does not."""
+
+    @property
+    def mode(self) -> Mode:
+        return self.workload.config.mode
+
+    @property
+    def place(self) -> Place:
+        return self.source.at()
+
+    @property
+    def deletable(self) -> bool:
+        return self.workload.config.deletion_policy == "delete" and self.mode != "observed"
+
+    @property
+    def on_leave(self) -> OnLeave:
+        if placement := self.workload.config.placement:
+            return placement.on_leave
+        assert self.policy
+        preserved = self.policy.data["spec"].get("preserveResourcesOnDeletion", True)
+        return "drain" if preserved else "delete"
+
+    @property
+    def values_from_live(self) -> bool:
+        return self.ref.kind == "Secret" and "data" not in self.template
+
+
+@dataclass(frozen=True)
+class Stack:
+    base: Path
+    """The folder to which the stack's paths are relative."""
+    config: Document = field(repr=False)
+    clusters: dict[str, ClusterConfig]
+    aks: dict[str, AksModel]
+    control_plane: ControlPlaneConfig | None
+    workloads: dict[str, Workload]
+    objects: dict[Ref, Declared]
+    namespaces: dict[str, Json]
+    """Namespace documents among the manifests. They say how to create one that is missing."""
+    policies: list[Document]
+    wait_seconds: float
+    warnings: list[Problem]
+
+    @cached_property
+    def members(self) -> dict[str, Json]:
+        return members_of(self.clusters)
+
+    @cached_property
+    def override_policies(self) -> list[Json]:
+        return [each.data for each in self.policies if each.data["kind"].endswith("OverridePolicy")]
+
+    @cached_property
+    def autoscaled(self) -> frozenset[Ref]:
+        """What the files alone show to have an autoscaler."""
+        targets = (scale_target(each.template) for each in self.objects.values())
+        marked = (r for r, each in self.objects.items() if RETAIN_REPLICAS in labels(each.template))
+        return frozenset(filter(None, (*targets, *marked)))
+
+    def at(self, key: str, *path: str | int) -> Place:
+        return self.config.at(f"moorage:{key}", *path)
+
+
+def members_of(clusters: dict[str, ClusterConfig]) -> dict[str, Json]:
+    """The clusters that join, in the shape of Karmada's Cluster objects."""
+    members = {}
+    for name, cluster in clusters.items():
+        if cluster.join:
+            keys = {"region", "zones", "taints", "provider"}
+            spec = cluster.model_dump(include=keys, by_alias=True, exclude_none=True)
+            members[name] = {"metadata": {"name": name, "labels": cluster.labels}, "spec": spec}
+    return members
