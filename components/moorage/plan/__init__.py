@@ -1,0 +1,1 @@
+"""Deciding, by pure functions over the model, live facts and last applied state."""

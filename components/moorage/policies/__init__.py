@@ -1,0 +1,1 @@
+"""Karmada's own policy documents: whether they are valid, and what they would do."""
