@@ -1,0 +1,228 @@
+"""A small client for any kind of object, on the official one's authentication and transport."""
+
+import builtins
+import copy
+import json
+import logging
+import threading
+import time
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import urllib3
+from kubernetes.client import Configuration
+from kubernetes.client.rest import RESTClientObject
+from kubernetes.config.kube_config import KubeConfigLoader
+
+from moorage.model.objects import Ref
+from moorage.problems import CannotRun, Json, Place, Problem
+
+PAGE_SIZE = 500
+_TIMEOUT = urllib3.Timeout(connect=10, read=60)
+_ATTEMPTS = 6
+_REHEARSAL = "?dryRun=All&fieldValidation=Strict"
+_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+# The loader shares temporary files between clients, and reports through the root logger.
+_LOADING = threading.Lock()
+
+
+class ApiError(CannotRun):
+    def __init__(self, status: int, problem: Problem) -> None:
+        super().__init__(problem)
+        self.status = status
+
+
+class Client:
+    def __init__(self, kubeconfig: Json, name: str, place: Place | None = None) -> None:
+        self.name = name
+        self._place = place
+        self._resources: dict[str, dict[str, Json]] = {}
+        self._settings = self._load(kubeconfig)
+        self._pool = RESTClientObject(self._settings).pool_manager
+
+    def serves(self, api_version: str, kind: str) -> bool:
+        return kind in self._kinds(api_version)
+
+    def namespaced(self, api_version: str, kind: str) -> bool:
+        return bool(self._resource(api_version, kind)["namespaced"])
+
+    def list(
+        self,
+        api_version: str,
+        kind: str,
+        namespace: str | None = None,
+        labels: str | None = None,
+        *,
+        metadata_only: bool = False,
+    ) -> builtins.list[Json]:
+        path = self._path(api_version, kind, namespace)
+        query = {"limit": str(PAGE_SIZE), **({"labelSelector": labels} if labels else {})}
+        headers = {"Accept": _METADATA_ONLY} if metadata_only else {}
+        items: builtins.list[Json] = []
+        token, restarts = "", 0
+        while True:
+            try:
+                url = f"{path}?{urlencode(query | ({'continue': token} if token else {}))}"
+                page = self._request("GET", url, f"list {kind} objects", headers=headers)
+            except ApiError as error:
+                # An expired token: pages of two moments could miss an object, so start over.
+                if error.status != 410 or (restarts := restarts + 1) == _ATTEMPTS:
+                    raise
+                items, token = [], ""
+                continue
+            items += page.get("items") or []
+            if not (token := page["metadata"].get("continue", "")):
+                return [{**item, "apiVersion": api_version, "kind": kind} for item in items]
+
+    def get(
+        self, api_version: str, kind: str, name: str, namespace: str | None = None
+    ) -> Json | None:
+        return self._unless_missing("GET", self._path(api_version, kind, namespace, name), kind)
+
+    def read(self, ref: Ref) -> Json | None:
+        return self.get(ref.api_version, ref.kind, ref.name, ref.namespace)
+
+    def amend(self, ref: Ref, merge_patch: Json) -> Json:
+        return self.patch(ref.api_version, ref.kind, ref.name, ref.namespace, merge_patch)
+
+    def remove(self, ref: Ref) -> None:
+        self.delete(ref.api_version, ref.kind, ref.name, ref.namespace)
+
+    def create(self, body: Json, dry_run: bool = False) -> Json:
+        path = self._path(body["apiVersion"], body["kind"], body["metadata"].get("namespace"))
+        return self._request("POST", path + _REHEARSAL * dry_run, f"create {body['kind']}", body)
+
+    def replace(self, body: Json, dry_run: bool = False) -> Json:
+        meta = body["metadata"]
+        path = self._path(body["apiVersion"], body["kind"], meta.get("namespace"), meta["name"])
+        return self._request("PUT", path + _REHEARSAL * dry_run, f"update {body['kind']}", body)
+
+    def patch(
+        self, api_version: str, kind: str, name: str, namespace: str | None, merge_patch: Json
+    ) -> Json:
+        path = self._path(api_version, kind, namespace, name)
+        headers = {"Content-Type": "application/merge-patch+json"}
+        return self._request("PATCH", path, f"patch {kind} {name}", merge_patch, headers)
+
+    def apply(self, body: Json, manager: str) -> Json:
+        """Server-side apply, taking over the fields of other managers."""
+        meta = body["metadata"]
+        path = self._path(body["apiVersion"], body["kind"], meta.get("namespace"), meta["name"])
+        headers = {"Content-Type": "application/apply-patch+yaml"}
+        url = f"{path}?fieldManager={manager}&force=true"
+        return self._request("PATCH", url, f"apply {body['kind']}", body, headers)
+
+    def delete(self, api_version: str, kind: str, name: str, namespace: str | None = None) -> None:
+        # A Job's pods are orphaned unless the policy is named.
+        path = f"{self._path(api_version, kind, namespace, name)}?propagationPolicy=Background"
+        self._unless_missing("DELETE", path, kind)
+
+    def _unless_missing(self, method: str, path: str, kind: str) -> Json | None:
+        try:
+            return self._request(method, path, f"{method.lower()} {kind}")
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def _kinds(self, api_version: str) -> dict[str, Json]:
+        if api_version not in self._resources:
+            found = self._unless_missing("GET", _root(api_version), api_version)
+            if found is None:
+                return {}
+            self._resources[api_version] = {
+                each["kind"]: each for each in found["resources"] if "/" not in each["name"]
+            }
+        return self._resources[api_version]
+
+    def _resource(self, api_version: str, kind: str) -> Json:
+        if resource := self._kinds(api_version).get(kind):
+            return resource
+        # Its CRD may be on the way.
+        self._resources.pop(api_version, None)
+        message = f"{self.name} does not serve {kind} in {api_version}."
+        raise ApiError(404, Problem(self._place, message, "Check the name, or install its CRD."))
+
+    def _path(self, api_version: str, kind: str, namespace: str | None, name: str = "") -> str:
+        resource = self._resource(api_version, kind)
+        scope = ["namespaces", namespace] if namespace and resource["namespaced"] else []
+        parts = [*scope, resource["name"], *([name] if name else [])]
+        return "/".join([_root(api_version), *(quote(part, safe="") for part in parts)])
+
+    def _request(
+        self, method: str, path: str, action: str, body: Json | None = None, headers: Any = None
+    ) -> Json:
+        for attempt in range(1, _ATTEMPTS + 1):
+            response = self._send(method, path, body, headers or {})
+            if response.status != 429 or attempt == _ATTEMPTS:
+                break
+            asked = response.headers.get("Retry-After", "")
+            time.sleep(min(int(asked) if asked.isdigit() else attempt, 30))
+        try:
+            answer = json.loads(response.data)
+        except ValueError:
+            answer = None
+        if response.status < 300 and isinstance(answer, dict):
+            return answer
+        reason = answer.get("message", "") if isinstance(answer, dict) else "not an API answer"
+        message = f"Cannot {action} in {self.name} ({response.status}): {reason}."
+        fix = {
+            401: "Log in again, or renew the credentials.",
+            403: "Grant this identity the permissions in docs/permissions.md.",
+        }.get(response.status, "")
+        raise ApiError(response.status, Problem(self._place, message, fix))
+
+    def _send(self, method: str, path: str, body: Json | None, headers: dict[str, str]) -> Any:
+        sent = {"Accept": "application/json", "Content-Type": "application/json", **headers}
+        sent["User-Agent"] = "moorage"
+        sent |= {auth["key"]: auth["value"] for auth in self._settings.auth_settings().values()}
+        try:
+            return self._pool.request(
+                method,
+                self._settings.host.rstrip("/") + path,
+                body=None if body is None else json.dumps(body),
+                headers=sent,
+                timeout=_TIMEOUT,
+                retries=urllib3.Retry(1, status=0, respect_retry_after_header=False),
+                redirect=False,
+            )
+        except urllib3.exceptions.HTTPError as error:
+            cause: BaseException = getattr(error, "reason", None) or error
+            message = (
+                f"Cannot reach {self.name} at {self._settings.host}: {cause.__cause__ or cause}."
+            )
+            fix = "Check the route to it and its kubeconfig."
+            raise CannotRun(Problem(self._place, message, fix)) from None
+
+    def _load(self, kubeconfig: Json) -> Any:
+        settings = Configuration()
+        failures = _Failures()
+        with _LOADING:
+            logging.getLogger().addHandler(failures)
+            try:
+                KubeConfigLoader(copy.deepcopy(kubeconfig)).load_and_set(settings)
+            except Exception as error:
+                # Only its type: the loader's messages quote the kubeconfig.
+                failures.messages.append(f"the kubeconfig is not valid ({type(error).__name__})")
+            finally:
+                logging.getLogger().removeHandler(failures)
+        if failures.messages:
+            message = f"Cannot log in to {self.name}: {failures.messages[0]}."
+            raise CannotRun(Problem(self._place, message, "Check that kubectl can."))
+        return settings
+
+
+class _Failures(logging.Handler):
+    """The official client only logs a failed exec plugin, and then goes on anonymously."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.ERROR)
+        self.messages: builtins.list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.thread == threading.get_ident():
+            self.messages.append(record.getMessage().strip())
+
+
+def _root(api_version: str) -> str:
+    return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"

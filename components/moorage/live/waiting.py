@@ -1,0 +1,38 @@
+"""Bounded waits that say what they wait for."""
+
+import time
+from collections.abc import Callable
+
+from moorage.problems import CannotRun, Problem
+
+_REPORT_EVERY_SECONDS = 15
+_SHOWN = 10
+
+
+def wait_until(
+    pending: Callable[[], list[str]],
+    what: str,
+    seconds: float,
+    fix: str,
+    report: Callable[[str], None] | None = None,
+) -> None:
+    """Poll until `pending` lists nothing. A cluster that cannot be read counts as pending."""
+    started = reported = time.monotonic()
+    pause = 0.2
+    while True:
+        try:
+            waiting = pending()
+        except CannotRun as error:
+            waiting = [problem.message for problem in error.problems]
+        if not waiting:
+            return
+        more = [f"and {len(waiting) - _SHOWN} more"] if len(waiting) > _SHOWN else []
+        listed = "; ".join(line.rstrip(".") for line in waiting[:_SHOWN] + more)
+        now = time.monotonic()
+        if now - started >= seconds:
+            raise CannotRun(Problem(None, f"Waited {seconds:g} s for {what}: {listed}.", fix))
+        if report and now - reported >= _REPORT_EVERY_SECONDS:
+            report(f"Waiting for {what}: {listed}")
+            reported = now
+        time.sleep(pause)
+        pause = min(pause * 1.3, 2)
