@@ -1,0 +1,52 @@
+"""The first phase of a run: read, plan and refuse, before anything that writes is registered."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+import pulumi
+from pulumi.runtime.sync_await import _sync_await
+
+from moorage.aks.leaving import plan_departures
+from moorage.aks.model import AksModel
+from moorage.aks.provider import Azure
+from moorage.aks.survey import OwnKubeconfigs, Surveyed, refusals, survey
+from moorage.applied import LastApplied
+from moorage.problems import Json, Problem, refuse_if_any
+
+
+@dataclass(frozen=True)
+class PreparedCluster(Surveyed):
+    azure: Azure = field(repr=False)
+
+    @property
+    def notes(self) -> list[str]:
+        return self.plan.findings.notes
+
+    @property
+    def warnings(self) -> list[Problem]:
+        return self.plan.findings.warnings
+
+    @property
+    def pools(self) -> dict[str, Json]:
+        return self.plan.pools_after
+
+
+def prepare(
+    models: Sequence[AksModel],
+    applied: LastApplied,
+    parent: pulumi.Resource | None,
+    kubernetes_needed: Collection[str],
+    own_kubeconfigs: OwnKubeconfigs | None = None,
+) -> dict[str, PreparedCluster]:
+    """Registers only providers."""
+    own = own_kubeconfigs or {}
+    owner = parent.pulumi_resource_type if parent else ""
+    departures = plan_departures(models, applied, owner, own)
+    refuse_if_any(departures.problems)
+    sources = {model.name: Azure(model, parent) for model in models}
+    found = _sync_await(survey(list(sources.values()), applied, kubernetes_needed, own))
+    refuse_if_any(refusals(found))
+    return {
+        name: PreparedCluster(each.plan, each.kubeconfig, sources[name])
+        for name, each in found.items()
+    }
