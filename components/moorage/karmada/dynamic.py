@@ -1,0 +1,66 @@
+"""Resources for what no provider does. State holds these classes by module and name: keep both."""
+
+import json
+
+import pulumi
+from pulumi import dynamic
+
+from moorage.karmada import joining, leaving, names, owned
+from moorage.karmada.records import SECRET_KEYS, Footprint, Record, Registration
+from moorage.live.client import Client
+from moorage.problems import Json
+from moorage.resources.errors import without_traceback
+
+
+class MemberProvider(dynamic.ResourceProvider):
+    def create(self, props: Json) -> dynamic.CreateResult:
+        member = Registration.model_validate(props)
+        with without_traceback():
+            joining.join(joining.Link(member), None)
+        return dynamic.CreateResult(member.name, member.as_properties())
+
+    def update(self, _id: str, _olds: Json, _news: Json) -> dynamic.UpdateResult:
+        member = Registration.model_validate(_news)
+        with without_traceback():
+            joining.join(joining.Link(member), Registration.model_validate(_olds))
+        return dynamic.UpdateResult(member.as_properties())
+
+    def delete(self, _id: str, _props: Json) -> None:
+        with without_traceback():
+            leaving.leave(joining.Link(Registration.model_validate(_props)))
+
+
+class FootprintProvider(dynamic.ResourceProvider):
+    def create(self, props: Json) -> dynamic.CreateResult:
+        footprint = Footprint.model_validate(props)
+        with without_traceback():
+            client = Client(json.loads(footprint.kubeconfig), footprint.cluster)
+            owned.ensure_namespace(client, names.SYSTEM_NAMESPACE, footprint.owner)
+        return dynamic.CreateResult(footprint.cluster, footprint.as_properties())
+
+    def update(self, _id: str, _olds: Json, _news: Json) -> dynamic.UpdateResult:
+        return dynamic.UpdateResult(self.create(_news).outs)
+
+    def delete(self, _id: str, _props: Json) -> None:
+        with without_traceback():
+            leaving.clear(Footprint.model_validate(_props))
+
+
+class Member(dynamic.Resource, module="moorage", name="Member"):
+    def __init__(self, member: Registration, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(
+            MemberProvider(), names.MEMBER_PREFIX + member.name, *_sealed(member, opts)
+        )
+
+
+class ReleaseFootprint(dynamic.Resource, module="moorage", name="Footprint"):
+    def __init__(self, footprint: Footprint, opts: pulumi.ResourceOptions) -> None:
+        name = names.FOOTPRINT_PREFIX + footprint.cluster
+        super().__init__(FootprintProvider(), name, *_sealed(footprint, opts))
+
+
+def _sealed(record: Record, opts: pulumi.ResourceOptions) -> tuple[Json, pulumi.ResourceOptions]:
+    properties = record.as_properties()
+    secret = [key for key in SECRET_KEYS if key in properties]
+    properties |= {key: pulumi.Output.secret(properties[key]) for key in secret}
+    return properties, opts.merge(pulumi.ResourceOptions(additional_secret_outputs=secret))

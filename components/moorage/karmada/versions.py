@@ -1,0 +1,44 @@
+"""Which releases of Karmada are safe, and which steps between them."""
+
+import re
+from typing import NamedTuple
+
+_RELEASE = re.compile(r"v(\d{1,4})\.(\d{1,4})\.(\d{1,4})(-[0-9A-Za-z.-]+)?")
+
+
+class Minor(NamedTuple):
+    major: int
+    minor: int
+
+    def __str__(self) -> str:
+        return f"v{self.major}.{self.minor}"
+
+
+FLOOR = Minor(1, 16)
+NEWEST_TESTED = Minor(1, 18)
+
+
+def minor_of(version: str) -> Minor | None:
+    """None for what is not a release's name, such as `latest`."""
+    match = _RELEASE.fullmatch(version)
+    return Minor(int(match[1]), int(match[2])) if match else None
+
+
+def why_too_old(version: str) -> str | None:
+    minor = minor_of(version)
+    if minor is None or minor >= FLOOR:
+        return None
+    if minor < (1, 12):
+        return "it cannot let go of a workload without deleting it"
+    return "it divides replicas by another rule, so a takeover could move pods"
+
+
+def next_step(running: str, wanted: str) -> Minor | None:
+    """The minor release to use instead, if `wanted` skips one or goes back."""
+    start, end = minor_of(running), minor_of(wanted)
+    if start is None or end is None:
+        return None
+    following = Minor(start.major, start.minor + 1)
+    if end in (start, following):
+        return None
+    return start if end < start else following
