@@ -1,0 +1,11 @@
+name: moorage
+description: Clusters and workloads, adopted with moorage
+runtime:
+  name: python
+  options:
+    virtualenv: .venv
+stackConfigDir: stacks
+config:
+  # Without this, a slip would reach whichever cluster kubectl points at.
+  pulumi:disable-default-providers:
+    value: [kubernetes, azure-native]

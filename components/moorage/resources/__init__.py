@@ -1,0 +1,1 @@
+"""Components that register what a plan decided."""

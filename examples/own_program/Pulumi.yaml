@@ -1,0 +1,3 @@
+name: own-program
+description: A Fleet inside a Pulumi program of your own
+runtime: python
