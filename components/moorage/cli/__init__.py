@@ -1,0 +1,43 @@
+"""The `moorage` command. It adds to `pulumi up`, and is never needed for safety."""
+
+import gc
+from importlib import import_module
+from typing import Any
+
+import click
+
+from moorage.problems import MoorageError
+
+_COMMANDS = ("discover", "promote", "check", "render", "review", "status", "schema")
+
+
+class _Commands(click.Group):
+    """Loads only the command that runs: `check` must not pay for the Kubernetes client."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"moorage.cli.{cmd_name}"), cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # Manifests are trees without cycles, and scanning them again and again doubles the time.
+        gc.set_threshold(200_000, 50, 1000)
+        try:
+            return super().invoke(ctx)
+        except MoorageError as error:
+            for problem in error.problems:
+                click.echo(f"error: {problem}", err=True)
+            ctx.exit(error.exit_code)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="moorage")
+def main() -> None:
+    """Adopt running clusters and workloads, and federate them without restarting a pod.
+
+    Exit 0: fine. 1: an error in the files, a refusal, or drift. 2: could not run.
+    """

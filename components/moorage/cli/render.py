@@ -1,0 +1,62 @@
+"""`moorage render`."""
+
+import json
+from typing import Any
+
+import click
+
+from moorage.aks import model as aks_model
+from moorage.cli.options import Target, format_option, warn, with_target
+from moorage.files.stack import load_stack
+from moorage.files.writing import as_yaml
+from moorage.model.rendering import answers
+from moorage.model.stack import Stack
+from moorage.plan.offline import cluster_objects, control_plane_objects
+from moorage.problems import CannotRun, Problem, suggest
+
+
+@click.command()
+@click.option("--cluster", metavar="NAME", help="The objects that this cluster is to run.")
+@click.option("--control-plane", is_flag=True, help="The templates and policies.")
+@click.option("--aks", metavar="NAME", help="The request bodies of this AKS cluster and its pools.")
+@format_option("yaml", "json")
+@with_target
+def render(
+    target: Target, cluster: str | None, control_plane: bool, aks: str | None, output: str
+) -> None:
+    """Print what one target is to hold. It reads no cluster."""
+    if sum(map(bool, (cluster, control_plane, aks))) != 1:
+        raise click.UsageError("Choose one of --cluster, --control-plane and --aks.")
+    stack = load_stack(target.project, target.stack)
+    result: Any
+    if aks:
+        result = aks_model.render(stack.aks[_known(aks, stack.aks, "AKS cluster")])
+    elif cluster:
+        result = cluster_objects(stack, _known(cluster, stack.clusters, "cluster"))
+        warn(_open_questions(stack, cluster))
+    else:
+        result = control_plane_objects(stack)
+    if output == "json":
+        click.echo(json.dumps(result, indent=2))
+    else:
+        click.echo(as_yaml(result) if aks else as_yaml(*result), nl=False)
+
+
+def _known(name: str, known: dict[str, Any], noun: str) -> str:
+    if name not in known:
+        raise CannotRun(Problem(None, f'The stack has no {noun} "{name}".', suggest(name, known)))
+    return name
+
+
+def _open_questions(stack: Stack, cluster: str) -> list[Problem]:
+    reasons = {
+        each.ref: each.schedule.open_reason
+        or ("its weights leave a tie" * (len(answers(each)) > 1))
+        for each in stack.objects.values()
+        if cluster in each.variants
+    }
+    return [
+        Problem(stack.objects[ref].place, f"{cluster} may get another share of {ref}: {reason}.")
+        for ref, reason in reasons.items()
+        if reason
+    ]

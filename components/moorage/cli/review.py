@@ -1,0 +1,50 @@
+"""`moorage review`."""
+
+from pathlib import Path
+
+import click
+
+from moorage.cli.options import Target, echo_json, format_option, with_target
+from moorage.cli.planning import plan_stack
+from moorage.problems import Refused
+from moorage.reports.engine_steps import read_preview, unexplained
+from moorage.reports.review import Review, as_json, as_markdown
+from moorage.reports.rows import rows_of
+
+
+@click.command()
+@click.option(
+    "--preview",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Saved output of `pulumi preview --json`. A step that the plan does not explain blocks.",
+)
+@format_option("markdown", "json")
+@with_target
+def review(target: Target, preview: Path | None, output: str) -> None:
+    """Tell what `pulumi up` would do to the pods, for a pull request."""
+    engine = read_preview(preview) if preview else None
+    try:
+        planned = plan_stack(target, rehearsed=True)
+    except Refused as refusal:
+        # An error in the files is a verdict too, and belongs in the pull request.
+        result = Review(target.stack, problems=list(refusal.problems))
+    else:
+        plan, control_plane = planned.survey.plan, planned.survey.control_plane
+        problems = planned.problems
+        if engine and not problems:
+            problems = unexplained(engine, plan, control_plane, planned.effects, planned.applied)
+        rows = rows_of(plan, planned.effects)
+        result = Review(
+            target.stack,
+            rows,
+            problems,
+            planned.warnings,
+            control_plane.notes,
+            plan.unchecked,
+            plan.steps,
+        )
+    if output == "json":
+        echo_json(as_json(result))
+    else:
+        click.echo(as_markdown(result))
+    click.get_current_context().exit(1 if result.problems else 0)

@@ -1,0 +1,14 @@
+"""`moorage schema`."""
+
+import json
+
+import click
+
+from moorage.files.schemas import SCHEMAS
+
+
+@click.command()
+@click.argument("file", type=click.Choice(list(SCHEMAS)))
+def schema(file: str) -> None:
+    """Print the JSON Schema of a kind of file, for editors."""
+    click.echo(json.dumps(SCHEMAS[file](), indent=2))

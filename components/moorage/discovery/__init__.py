@@ -1,0 +1,1 @@
+"""From running objects to files."""

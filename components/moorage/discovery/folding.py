@@ -1,0 +1,64 @@
+"""Fold the copies of a workload into templates, a placement and overrides."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from moorage.model.cleaning import has_node_ports, without_node_ports
+from moorage.model.objects import MAX_REPLICAS, Ref, replicas, with_replicas
+from moorage.model.patching import patch_between, same
+from moorage.problems import Json
+
+Copies = Mapping[Ref, Mapping[str, Json]]
+"""For each object of a workload, its body in each cluster. Only the first can scale."""
+
+
+@dataclass(frozen=True)
+class Folded:
+    templates: dict[Ref, Json]
+    placement: Json
+    overrides: dict[str, Json]
+
+
+def fold(copies: Copies, autoscaled: Collection[Ref] = ()) -> Folded:
+    head, bodies = next(iter(copies.items()))
+    templates = {ref: _most_common(list(each.values())) for ref, each in copies.items()}
+    counts = {name: count for name, body in bodies.items() if (count := replicas(body)) is not None}
+    total = sum(counts.values())
+    differ = len(set(counts.values())) > 1
+    weighted = differ and all(counts.values()) and total <= MAX_REPLICAS and head not in autoscaled
+    if differ:
+        usual = max(counts.values(), key=list(counts.values()).count)
+        templates[head] = with_replicas(templates[head], total if weighted else usual)
+    overrides = {
+        name: override_for(templates, {ref: each[name] for ref, each in copies.items()}, weighted)
+        for name in bodies
+    }
+    placement = {"weights": counts} if weighted else {"clusters": list(bodies)}
+    return Folded(templates, placement, {name: each for name, each in overrides.items() if each})
+
+
+def override_for(templates: Mapping[Ref, Json], bodies: Mapping[Ref, Json], weighted: bool) -> Json:
+    """What turns the templates into one cluster's copies."""
+    override: Json = {}
+    patches = {}
+    for ref, template in templates.items():
+        body, count = bodies[ref], replicas(bodies[ref])
+        if count is not None and count != replicas(template) and not weighted:
+            override["replicas"] = count
+        if patch := patch_between(_without_count(template), _without_count(body)):
+            patches[f"{ref.kind}/{ref.name}"] = patch
+    return override | ({"patch": patches} if patches else {})
+
+
+def _most_common(bodies: list[Json]) -> Json:
+    """It needs the fewest overrides. Karmada has one set of node ports, so it gets none."""
+    candidates = [without_node_ports(body) if has_node_ports(body) else body for body in bodies]
+    shapes = [_without_count(body) for body in candidates]
+    votes = [
+        sum(same(shape, other) if shape is not other else 1 for other in shapes) for shape in shapes
+    ]
+    return candidates[votes.index(max(votes))]
+
+
+def _without_count(body: Json) -> Json:
+    return body if replicas(body) is None else with_replicas(body, 0)

@@ -1,0 +1,118 @@
+"""Which objects discovery leaves alone, and why."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from moorage.karmada import names
+from moorage.model.objects import Ref, annotations, dig, labels, maps_at, system_namespace
+from moorage.model.references import Owner
+from moorage.problems import Json
+
+SECRET = "A Secret is referenced, never copied"
+MADE_BY_A_CONTROLLER = "A controller makes it from its owner"
+SYSTEM = "It is in a system namespace"
+MADE_BY_THE_CLUSTER = "The cluster makes it"
+_ADD_ON_NAMESPACES = frozenset(
+    {"aks-command", "aks-istio-egress", "aks-istio-ingress", "aks-istio-system"}
+    | {"app-routing-system", "calico-system", "tigera-operator"}
+)
+_RUNTIME_KINDS = frozenset(
+    {"ControllerRevision", "EndpointSlice", "Endpoints", "Event", "Lease", "Node", "PodMetrics"}
+)
+_GIVEN = frozenset(
+    {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
+    | {("ConfigMap", "istio-ca-root-cert"), ("ConfigMap", "istio-ca-crl")}
+)
+# Groups that end in k8s.io are Kubernetes' own, apart from these add-ons for applications.
+_APPLICATION_GROUPS = ("gateway.networking.k8s.io", "autoscaling.k8s.io")
+_MACHINERY_GROUPS = (
+    *(".k8s.io", ".karmada.io", ".toolkit.fluxcd.io", ".acn.azure.com", ".aks.azure.com"),
+    *(".crd.projectcalico.org", ".status.gatekeeper.sh", ".operator.tigera.io"),
+)
+_MACHINERY_KINDS = frozenset(
+    {("argoproj.io", kind) for kind in ("Application", "ApplicationSet", "AppProject")}
+    | {("cilium.io", kind) for kind in ("CiliumEndpoint", "CiliumIdentity", "CiliumNode")}
+)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What `--namespace` and `--skip` ask for."""
+
+    namespaces: tuple[str, ...] = ()
+    patterns: tuple[str, ...] = ()
+
+    def covers(self, ref: Ref) -> bool:
+        name = ref.name if ref.kind == "Namespace" else ref.namespace
+        return not (self.namespaces and name) or name in self.namespaces
+
+    def skips_kind(self, kind: str) -> bool:
+        return any(fnmatchcase(kind.lower(), pattern.lower()) for pattern in self.patterns)
+
+    def skips(self, ref: Ref) -> bool:
+        return self.skips_kind(ref.kind) or any(
+            fnmatchcase(str(ref).lower(), pattern.lower()) for pattern in self.patterns
+        )
+
+    def is_system(self, namespace: str) -> bool:
+        """Naming a system namespace asks for what is in it."""
+        system = system_namespace(namespace) or namespace in _ADD_ON_NAMESPACES
+        return system and namespace not in self.namespaces
+
+
+def is_custom(group: str, kind: str) -> bool:
+    """Whether this is a custom resource that can belong to an application."""
+    machinery = f".{group}".endswith(_MACHINERY_GROUPS) or (group, kind) in _MACHINERY_KINDS
+    return group in _APPLICATION_GROUPS or ("." in group and not machinery)
+
+
+def reason_to_skip(ref: Ref, body: Json, owner: Owner, scope: Scope) -> str:
+    """What the object alone tells. Empty if it can be declared."""
+    kind = ref.kind if ref.built_in else ""
+    if scope.is_system(ref.namespace):
+        return SYSTEM
+    if scope.skips(ref):
+        return "It matches --skip"
+    if kind == "Secret":
+        return SECRET
+    if kind == "Namespace":
+        return "A namespace is made where it is missing, and is never deleted"
+    if owner.tool == "an operator":
+        return MADE_BY_A_CONTROLLER
+    if owner.tool == "an AKS add-on":
+        return "An AKS add-on owns it; change it through the cluster's spec"
+    if _made_by_the_cluster(ref, body):
+        return MADE_BY_THE_CLUSTER
+    if names.OWNER in annotations(body) or labels(body).get("karmada.io/system") == "true":
+        return "It is part of Karmada's installation"
+    if kind == "StorageClass" or (ref.group, ref.kind) == ("", "PersistentVolume"):
+        return "Storage belongs to its cluster"
+    if not kind and not is_custom(ref.group, ref.kind):
+        return "Discovery does not take this kind"
+    if dig(body, "metadata", "deletionTimestamp"):
+        return "It is being deleted"
+    if _finished(kind, body):
+        return "It has finished, and would run again if it were declared and then cleaned up"
+    if kind == "ConfigMap" and labels(body).get("owner") == "helm":
+        return "It is Helm's record of a release"
+    return ""
+
+
+def _made_by_the_cluster(ref: Ref, body: Json) -> bool:
+    return (
+        (ref.kind in _RUNTIME_KINDS and not is_custom(ref.group, ref.kind))
+        or (ref.built_in and (ref.kind, ref.name) in _GIVEN)
+        or str(ref) == "Service/default/kubernetes"
+        or "kubernetes.io/bootstrapping" in labels(body)
+        or "kubernetes.io/config.mirror" in annotations(body)
+        or "control-plane.alpha.kubernetes.io/leader" in annotations(body)
+    )
+
+
+def _finished(kind: str, body: Json) -> bool:
+    if kind == "Pod":
+        return dig(body, "status", "phase") in ("Succeeded", "Failed")
+    return kind == "Job" and any(
+        each.get("type") in ("Complete", "Failed") and each.get("status") == "True"
+        for each in maps_at(body, "status", "conditions")
+    )

@@ -1,0 +1,162 @@
+"""Put clusters and workloads into a stack's files, beside what people have written there."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from moorage.discovery import scaffold
+from moorage.discovery.entries import Extension, Found
+from moorage.discovery.naming import file_for, keys_for
+from moorage.files.editing import Draft, child, put
+from moorage.files.project import Project
+from moorage.files.stack import load_stack
+from moorage.files.writing import as_yaml
+from moorage.model.objects import Ref, dig, replicas
+from moorage.model.stack import Declared, Stack
+from moorage.problems import Json
+
+
+class StackFiles:
+    def __init__(self, project: Project, name: str) -> None:
+        self.project, self.name, self.draft = project, name, Draft(project.root)
+        self.path = project.stack_file(name)
+        self.folder = self.path.stem.removeprefix("Pulumi.")
+        self.is_new = not self.draft.exists(self.path)
+        self.stack: Stack | None = None if self.is_new else load_stack(project, name)
+        self.listed = self.stack.config.data.get("moorage:workloads") if self.stack else None
+        self._config: Json = {}
+
+    def declared(self) -> dict[str, list[Declared]]:
+        by_workload: dict[str, list[Declared]] = {}
+        for each in self.stack.objects.values() if self.stack else ():
+            by_workload.setdefault(each.workload.key, []).append(each)
+        return by_workload
+
+    def add_spec(self, cluster: str, text: str) -> str:
+        """Returns the path for the stack file."""
+        names = (
+            f"{self.folder}/clusters/{cluster}{f'-{n}' * (n > 1)}.yaml" for n in range(1, 1000)
+        )
+        path = next(filter(self._is_free, names))
+        self.draft.files[self.project.stack_folder / path] = text
+        return path
+
+    def add_clusters(self, entries: Mapping[str, Json]) -> None:
+        """Keys that a cluster's entry has already stay as they are."""
+
+        def change(config: Any) -> None:
+            for name, entry in entries.items():
+                own = child(child(config, "moorage:clusters"), name)
+                put(own, **{key: value for key, value in entry.items() if key not in own})
+
+        if self.is_new:
+            self._config["moorage:clusters"] = dict(entries)
+        elif entries:
+            self._edit_config(change)
+
+    def add_workloads(
+        self, found: list[Found], mode_of: Callable[[Found], str]
+    ) -> dict[str, Found]:
+        keys = keys_for(
+            [each.group[0] for each in found], self.stack.workloads if self.stack else ()
+        )
+        entries, added, prefix = {}, {}, f"{self.folder}/workloads/"
+        for each in sorted(found, key=lambda each: each.group[0]):
+            head = each.group[0]
+            path = prefix + file_for(head, lambda name: self._is_free(prefix + name))
+            self.draft.files[self.project.stack_folder / path] = as_yaml(
+                *each.folded.templates.values()
+            )
+            entries[keys[head]], added[keys[head]] = each.entry(path, mode_of(each)), each
+        if not entries:
+            return added
+        if isinstance(self.listed, dict):
+            self._edit_config(lambda config: put(config["moorage:workloads"], **entries))
+            return added
+        if self.listed is None:
+            # Pulumi hands the config over in one variable, whose size the system limits.
+            names = (f"{self.folder}/workloads{f'-{n}' * (n > 1)}.yaml" for n in range(1, 1000))
+            self.listed = self._config["moorage:workloads"] = next(filter(self._is_free, names))
+            if not self.is_new:
+                self._edit_config(lambda config: put(config, **{"moorage:workloads": self.listed}))
+        self.draft.extend(self._inside(self.listed), entries)
+        return added
+
+    def edit_workloads(self, changes: Mapping[str, Callable[[Any], None]]) -> None:
+        def change(entries: Any) -> None:
+            for key, each in changes.items():
+                each(next(value for name, value in entries.items() if str(name) == key))
+
+        if changes and isinstance(self.listed, str):
+            self.draft.edit(self._inside(self.listed), lambda documents: change(_first(documents)))
+        elif changes:
+            self._edit_config(lambda config: change(config["moorage:workloads"]))
+
+    def extended(self, declared: list[Declared], added: list[Extension]) -> Callable[[Any], None]:
+        """Raises the total in the manifest, and returns the change of the workload's entry."""
+        if more := sum(each.weight or 0 for each in added):
+            scalable = next(each for each in declared if replicas(each.template) is not None)
+            total = (replicas(scalable.template) or 0) + more
+            self.draft.edit(
+                Path(os.path.normpath(scalable.source.file)),
+                lambda docs: _set_replicas(docs, scalable.ref, total),
+            )
+
+        def change(entry: Any) -> None:
+            placement = entry["placement"]
+            for each in added:
+                if each.weight:
+                    put(placement["weights"], **{each.cluster: each.weight})
+                else:
+                    listed = placement["clusters"]
+                    put(
+                        placement,
+                        clusters=[
+                            *map(str, [listed] if isinstance(listed, str) else listed),
+                            each.cluster,
+                        ],
+                    )
+                if each.override:
+                    put(child(entry, "overrides"), **{each.cluster: each.override})
+
+        return change
+
+    def files(self) -> dict[Path, str]:
+        if self.is_new:
+            host = next(iter(self._config.get("moorage:clusters") or ["NAME"]))
+            text = as_yaml({"config": self._config})
+            self.draft.files[self.path] = (
+                scaffold.STACK_HEADER + text + scaffold.NEXT_STEP.format(host=host)
+            )
+        return scaffold.project_files(self.project.root) | self.draft.files
+
+    def _edit_config(self, change: Callable[[Any], None]) -> None:
+        if self.draft.text(self.path).strip() in ("", "{}"):
+            self.draft.files[self.path] = "config:\n"
+        elif not any(
+            line.strip() and line.lstrip()[0] != "#"
+            for line in self.draft.text(self.path).splitlines()
+        ):
+            self.draft.files[self.path] = f"{self.draft.text(self.path)}\nconfig:\n"
+        self.draft.edit(self.path, lambda documents: change(child(_first(documents), "config")))
+
+    def _inside(self, path: str) -> Path:
+        return Path(os.path.normpath(self.project.stack_folder / path))
+
+    def _is_free(self, path: str) -> bool:
+        return not self.draft.exists(self.project.stack_folder / path)
+
+
+def _first(documents: list[Any]) -> Any:
+    return next(each for each in documents if each is not None)
+
+
+def _set_replicas(documents: list[Any], ref: Ref, count: int) -> None:
+    for document in documents:
+        items = document if isinstance(document, list) else dig(document, "items")
+        named = (dig(document, "kind"), dig(document, "metadata", "name")) == (ref.kind, ref.name)
+        if isinstance(items, list):
+            _set_replicas(items, ref, count)
+        elif named and dig(document, "metadata", "namespace") in (None, ref.namespace):
+            document["spec"]["replicas"] = count

@@ -1,0 +1,144 @@
+"""Compare Pulumi's own preview with the plan: a step that the plan does not explain blocks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from moorage.aks import history
+from moorage.aks.effects import Effect
+from moorage.applied import LastApplied
+from moorage.files.reading import Document, read_document
+from moorage.karmada import names as karmada
+from moorage.karmada.prepare import PreparedControlPlane
+from moorage.karmada.records import Recorded
+from moorage.model.objects import dig, maps_at
+from moorage.plan import names
+from moorage.plan.steps import Plan
+from moorage.problems import CannotRun, Json, Place, Problem, Refused
+
+_HARMLESS = ("same", "read", "refresh", "discard")
+_EXPECTED = {"write": ("create", "update"), "import": ("import",), "keep": (), "read": ()}
+_AKS_STEPS = {"adopts": "import", "creates": "create", "releases": "delete", "deletes": "delete"}
+_BOOKKEEPING = ("pulumi:pulumi:Stack", "pulumi:index:Stash", "pulumi:providers:", "moorage:index:")
+
+
+def read_preview(path: Path) -> Document:
+    fix = "Save it with `pulumi preview --json > FILE`."
+    try:
+        document = read_document(path, str(path))
+    except Refused as error:
+        raise CannotRun(*error.problems, Problem(None, "That is not a preview.", fix)) from None
+    if (
+        not isinstance(document.data, dict)
+        or not {"steps", "changeSummary", "diagnostics"} & document.data.keys()
+    ):
+        raise CannotRun(Problem(Place(str(path)), "This is not a preview.", fix))
+    return document
+
+
+def unexplained(
+    preview: Document,
+    plan: Plan,
+    control_plane: PreparedControlPlane,
+    effects: list[Effect],
+    applied: LastApplied,
+) -> list[Problem]:
+    expected = _Expected(plan, control_plane, effects, applied)
+    allowed = expected.operations()
+    problems = []
+    for index, step in enumerate(maps_at(preview.data, "steps")):
+        operation, (*_, types, name) = step.get("op"), ["", *str(step.get("urn")).split("::", 3)]
+        if operation not in _HARMLESS and not expected.explains(step, types, name, allowed):
+            message = f"Pulumi would {operation} {name}, and the plan does not explain that."
+            fix = "Do not run `pulumi up`. Make both previews again, from the same commit."
+            problems.append(Problem(preview.at("steps", index), message, fix))
+    if any(each.get("severity") == "error" for each in maps_at(preview.data, "diagnostics")):
+        problems.append(
+            Problem(preview.at("diagnostics"), "Pulumi's preview failed.", "Read its errors.")
+        )
+    return problems
+
+
+@dataclass(frozen=True)
+class _Expected:
+    plan: Plan
+    control_plane: PreparedControlPlane
+    effects: list[Effect]
+    applied: LastApplied
+
+    @cached_property
+    def tracked(self) -> set[str]:
+        return {names.tracked(each.cluster, each.ref) for each in self.plan.resources}
+
+    def operations(self) -> set[tuple[str, str]]:
+        """Each operation and resource name that the plan calls for."""
+        found = {
+            (op, names.tracked(e.cluster, e.ref))
+            for e in self.plan.resources
+            for op in _EXPECTED[e.how]
+        }
+        found |= {
+            ("delete", names.tracked(s.cluster, s.ref))
+            for s in self.plan.steps
+            if s.action == "delete"
+        }
+        for effect in self.effects:
+            own = (
+                history.pool_name(effect.cluster, effect.pool)
+                if effect.pool
+                else history.cluster_name(effect.cluster)
+            )
+            if effect.kind != "unchanged":
+                found.add((_AKS_STEPS.get(effect.kind, "update"), own))
+        return found | self._control_plane()
+
+    def explains(self, step: Json, types: str, name: str, allowed: set[tuple[str, str]]) -> bool:
+        operation, own_type = str(step.get("op")), types.rpartition("$")[2]
+        if operation not in ("create", "update", "delete", "import"):
+            return False
+        if own_type.startswith(_BOOKKEEPING) or (operation, name) in allowed:
+            return True
+        if "moorage:index:" not in types:
+            return False
+        if name.startswith((names.GATE_PREFIX, names.GUARD_PREFIX)):
+            return True
+        lets_go = dig(step, "oldState", "retainOnDelete") or dig(step, "oldState", "deletedWith")
+        return (
+            operation == "delete"
+            and name not in self.tracked
+            and bool(lets_go or name.startswith("federation/"))
+        )
+
+    def _control_plane(self) -> set[tuple[str, str]]:
+        prepared, recorded = self.control_plane, Recorded.from_state(self.applied)
+        install = prepared.install
+        changed = {
+            karmada.MEMBER_PREFIX + n: m != recorded.members.get(n)
+            for n, m in prepared.members.items()
+        }
+        releases = (
+            {karmada.AGENT_PREFIX + name: each for name, each in install.agents.items()}
+            if install
+            else {}
+        )
+        releases |= {karmada.RELEASE_RESOURCE: install.release} if install else {}
+        for name, release in releases.items():
+            changed |= {
+                name: release.changes,
+                karmada.FOOTPRINT_PREFIX + release.footprint.cluster: True,
+            }
+        for name in (name for name, member in prepared.members.items() if member.host_kubeconfig):
+            changed |= dict.fromkeys(
+                (f"karmada/estimator/{name}", f"karmada/estimator-service/{name}"), True
+            )
+        known = self.applied.entries
+        found = {
+            ("update" if name in known else "create", name)
+            for name, differs in changed.items()
+            if differs
+        }
+        return found | {
+            ("delete", name)
+            for name in known
+            if name.startswith("karmada/") and name not in changed
+        }

@@ -1,0 +1,107 @@
+"""The verdict as rows, worst first. Every format is made from these."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from moorage.aks.effects import Effect as AksEffect
+from moorage.plan.steps import WORST_FIRST, Effect, Plan, Step
+from moorage.problems import Place
+from moorage.reports.text import counted
+
+_AKS_EFFECTS: dict[str, Effect] = {
+    "deletes": "deletion",
+    "reimages": "rolling restart",
+    "evicts": "rolling restart",
+    "scales": "scales",
+    "creates": "scales",
+}
+_PLURALS = {"deletion": "deletions", "outage": "outages", "rolling restart": "rolling restarts"}
+
+
+@dataclass(frozen=True)
+class Row:
+    workload: str
+    """Empty for a cluster or a pool."""
+    subject: str
+    cluster: str
+    action: str
+    effect: Effect
+    reason: str
+    before: int | None = None
+    after: int | None = None
+    fewest_ready: int | None = None
+    field: str = ""
+    was: str = ""
+    becomes: str = ""
+    place: Place | None = None
+
+    @property
+    def pods(self) -> str:
+        if self.before is None and self.after is None:
+            return ""
+        return " -> ".join(
+            "?" if count is None else str(count) for count in (self.before, self.after)
+        )
+
+    @property
+    def outcome(self) -> str:
+        if self.effect == "rolling restart" and self.fewest_ready is not None:
+            return f"rolling restart, at least {self.fewest_ready} ready"
+        if self.effect in ("outage", "deletion"):
+            return f"{self.effect.upper()}: {self.reason}"
+        return self.reason or self.effect
+
+    @property
+    def cause(self) -> str:
+        return f"{self.field}: {self.was} -> {self.becomes}" if self.field else ""
+
+    @property
+    def hands_over(self) -> bool:
+        """Only the writer changes."""
+        return self.workload != "" and self.action in ("adopt", "take over", "release")
+
+
+def rows_of(plan: Plan, effects: Iterable[AksEffect]) -> list[Row]:
+    rows = [_of_step(step) for step in plan.steps if not step.quiet]
+    rows += [_of_cluster(effect) for effect in effects if effect.kind != "unchanged"]
+    return sorted(
+        rows,
+        key=lambda row: (WORST_FIRST.index(row.effect), row.hands_over, row.workload, row.subject),
+    )
+
+
+def headline(rows: list[Row]) -> str:
+    counts = Counter(row.effect for row in rows)
+    return ", ".join(
+        f"{counts[effect]} {effect if counts[effect] == 1 else _PLURALS[effect]}"
+        for effect in ("outage", "rolling restart", "deletion")
+    )
+
+
+def handovers(rows: list[Row]) -> list[str]:
+    """One line for each kind of hand-over, however many objects it concerns."""
+    lines = []
+    for reason in dict.fromkeys(row.reason for row in rows if row.hands_over):
+        same = [row for row in rows if row.hands_over and row.reason == reason]
+        pods = sum(row.before or 0 for row in same)
+        lines.append(f"{counted(len(same), 'object')} with {counted(pods, 'pod')}, each {reason}.")
+    return lines
+
+
+def _of_step(step: Step) -> Row:
+    verdict, cause = step.verdict, step.verdict.cause
+    return Row(
+        *(step.workload, str(step.ref), step.cluster, step.action, verdict.effect, verdict.reason),
+        *(verdict.before, verdict.after, verdict.fewest_ready),
+        field=cause.field if cause else "",
+        was=cause.show(cause.found) if cause else "",
+        becomes=cause.show(cause.wanted) if cause else "",
+        place=verdict.place,
+    )
+
+
+def _of_cluster(effect: AksEffect) -> Row:
+    subject = f"pool {effect.pool}" if effect.pool else "AKS cluster"
+    kind = _AKS_EFFECTS.get(effect.kind, "unchanged")
+    return Row("", subject, effect.cluster, effect.kind, kind, effect.text, place=effect.place)

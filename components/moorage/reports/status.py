@@ -1,0 +1,184 @@
+"""What runs where, against the files."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from moorage.karmada.prepare import PreparedControlPlane
+from moorage.model import marks
+from moorage.model.health import ready_pods, wanted_pods
+from moorage.model.objects import labels, replicas
+from moorage.model.references import owner_of
+from moorage.model.stack import Stack
+from moorage.plan.context import listed
+from moorage.plan.facts import Facts
+from moorage.plan.steps import Plan, Step
+from moorage.problems import Json, Problem
+from moorage.reports.text import counted, one_line, problem_as_json, table
+
+
+@dataclass(frozen=True)
+class Status:
+    stack: Stack
+    plan: Plan
+    facts: Facts
+    control_plane: PreparedControlPlane
+    drift: list[Problem]
+
+    def findings(self) -> list[tuple[str, Problem]]:
+        found = [("drift", Problem(each.place, each.message)) for each in self.drift]
+        found += [each for step in self.plan.steps for each in _findings_of(step)]
+        found += self._leftovers()
+        for name, health in self.control_plane.member_health.items():
+            if health != "Ready":
+                found.append(
+                    ("member", Problem(self.stack.at("clusters", name), f"{name}: {health}."))
+                )
+        return found
+
+    def cells(self) -> dict[str, dict[str, Json]]:
+        """For each workload and cluster, its pods and its writer."""
+        grouped: dict[str, dict[str, list[Step]]] = defaultdict(lambda: defaultdict(list))
+        for step in self.plan.steps:
+            if (
+                step.declared
+                and step.cluster in step.declared.variants
+                and step.cluster in self.facts.clusters
+            ):
+                grouped[step.workload][step.cluster].append(step)
+        return {
+            key: {name: _cell(steps) for name, steps in clusters.items()}
+            for key, clusters in grouped.items()
+        }
+
+    def _leftovers(self) -> Iterator[tuple[str, Problem]]:
+        left = [key for key, applied in self.plan.record.copies.items() if applied.left]
+        left += [
+            (step.cluster, step.ref)
+            for step in self.plan.steps
+            if step.uncertain
+            and step.action == "keep"
+            and marks.KARMADA_MANAGED not in labels(step.live)
+        ]
+        for cluster, ref in left:
+            if (live := self.facts.live(cluster, ref)) and (pods := wanted_pods(live)):
+                message = (
+                    f"{ref} still runs {counted(pods, 'pod')} in {cluster}, outside its placement."
+                )
+                yield (
+                    "leftover",
+                    Problem(self.stack.objects[ref].workload.entry.at("placement"), message),
+                )
+
+
+def as_json(status: Status) -> Json:
+    cells, plane = status.cells(), status.control_plane
+    return {
+        "workloads": [
+            {"name": key, "mode": each.config.mode, "clusters": cells.get(key, {})}
+            for key, each in status.stack.workloads.items()
+        ],
+        "members": plane.member_health,
+        "certificates": {name: when.isoformat() for name, when in plane.certificates.items()},
+        "findings": [{"kind": kind, **problem_as_json(each)} for kind, each in status.findings()],
+    }
+
+
+def as_text(status: Status) -> str:
+    cells, plane = status.cells(), status.control_plane
+    clusters = [
+        name for name in status.stack.clusters if any(name in each for each in cells.values())
+    ]
+    rows = [
+        (
+            key,
+            status.stack.workloads[key].config.mode,
+            _writers(own),
+            *(_shown(own.get(name)) for name in clusters),
+        )
+        for key, own in cells.items()
+    ]
+    parts = [table(("WORKLOAD", "MODE", "WRITER", *clusters), rows)] if rows else []
+    facts = [f"Members: {', '.join(f'{n} {h}' for n, h in plane.member_health.items())}"] * bool(
+        plane.member_health
+    )
+    dates = ", ".join(f"{name} {when:%Y-%m-%d}" for name, when in plane.certificates.items())
+    facts += [f"Certificates expire: {dates}"] * bool(dates)
+    facts += [f"Skipped: {name}" for name, each in status.stack.clusters.items() if each.skip]
+    findings = [f"{kind}: {each}" for kind, each in status.findings()] or ["No findings."]
+    return "\n\n".join(
+        [*parts, *("\n".join(map(one_line, lines)) for lines in (facts, findings) if lines)]
+    )
+
+
+def _cell(steps: list[Step]) -> Json:
+    counts = [(ready_pods(s.live) if s.live else 0, _wanted(s)) for s in steps]
+    pods = [(ready or 0, wanted) for ready, wanted in counts if wanted is not None]
+    return {
+        "ready": sum(ready for ready, _ in pods) if pods else None,
+        "wanted": sum(wanted for _, wanted in pods) if pods else None,
+        "writer": ", ".join(dict.fromkeys(_writer(step) for step in steps if step.live)) or None,
+        "held": any(step.action == "hold" for step in steps),
+        "missing": [str(step.ref) for step in steps if step.live is None and not step.uncertain],
+        "drift": [
+            {
+                "object": str(step.ref),
+                "field": each.field,
+                "applied": each.show(each.wanted),
+                "live": each.show(each.found),
+            }
+            for step in steps
+            for each in step.drift
+        ],
+    }
+
+
+def _wanted(step: Step) -> int | None:
+    if step.live is None and step.uncertain:
+        return None
+    count = replicas(step.target) if step.target and step.action != "hold" else None
+    return count if count is not None or step.live is None else wanted_pods(step.live)
+
+
+def _writer(step: Step) -> str:
+    assert step.live
+    if marks.KARMADA_MANAGED in labels(step.live):
+        return "Karmada"
+    return (
+        "Pulumi" if step.mode == "managed" and step.action != "adopt" else owner_of(step.live).tool
+    )
+
+
+def _writers(cells: dict[str, Json]) -> str:
+    return (
+        ", ".join(dict.fromkeys(cell["writer"] for cell in cells.values() if cell["writer"])) or "-"
+    )
+
+
+def _shown(cell: Json | None) -> str:
+    if cell is None:
+        return "-"
+    pods = [] if cell["wanted"] is None else [f"{cell['ready']}/{cell['wanted']}"]
+    return " ".join([*pods, *(word for word in ("held", "missing", "drift") if cell[word])]) or "ok"
+
+
+def _findings_of(step: Step) -> Iterator[tuple[str, Problem]]:
+    subject, place = f"{step.ref} in {step.cluster}", step.declared.place if step.declared else None
+    if step.action in ("create", "drain", "delete") and not step.uncertain:
+        yield "pending", Problem(place, f"The next run would {step.action} {subject}.")
+    elif step.action == "hold" and step.drift:
+        yield (
+            "drift",
+            Problem(place, f"{subject} is held, and was changed by hand: {listed(step.drift)}."),
+        )
+    elif step.changes and step.action != "hold" and not step.drift:
+        yield "pending", Problem(place, f"{subject} is behind the files: {listed(step.changes)}.")
+    if (
+        step.live
+        and step.declared
+        and step.ref.kind != "Job"
+        and step.action not in ("release", "drain")
+    ):
+        ready, wanted = ready_pods(step.live) or 0, wanted_pods(step.live) or 0
+        if ready < wanted:
+            yield "unready", Problem(place, f"{subject} has {ready} of {wanted} pods ready.")
