@@ -1,0 +1,1 @@
+"""A platform engineer's first day with moorage, on the sandbox."""

@@ -1,0 +1,171 @@
+"""Runs the real `__main__.py` on real stack files, and shows each step."""
+
+import difflib
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+import yaml
+
+from sandbox.demo import application
+from sandbox.engine import Command, Result
+from sandbox.fleet import Sandbox
+from sandbox.processes import SandboxError
+
+ROOT = Path(__file__).resolve().parents[2]
+STACK_FILE, WORKLOADS = "stacks/Pulumi.dev.yaml", "stacks/dev/workloads.yaml"
+
+
+class Day:
+    def __init__(self, box: Sandbox, folder: Path) -> None:
+        self.box, self.folder = box, folder
+        self.members = [box.cluster("west"), box.cluster("east")]
+        folder.mkdir()
+        shutil.copy(ROOT / "__main__.py", folder)
+        project = yaml.safe_load((ROOT / "Pulumi.yaml").read_text())
+        (folder / "Pulumi.yaml").write_text(yaml.safe_dump(project | {"runtime": "python"}))
+
+    def run(self) -> str:
+        """Returns what went wrong, if anything."""
+        heading("A shop runs in west and east. It was applied with kubectl, and the copies differ")
+        for member in self.members:
+            application.install(member)
+        for member in self.members:
+            application.await_ready(member)
+        before = application.pod_uids(self.members)
+        click.echo(f"{len(before)} pods are ready.")
+        self.adopt()
+        self.federate()
+        after = application.pod_uids(self.members)
+        self.reweight()
+        self.refuse_an_outage()
+        heading("The takeover's receipt, from the pods' UIDs before discovery and after federation")
+        click.echo(application.receipt(before, after))
+        return "" if before == after else "The takeover restarted pods."
+
+    def adopt(self) -> None:
+        heading("Write the files from what runs")
+        self.moorage("discover", "--context", "west=west", "--context", "east=east", "-n", "shop")
+        heading("Adopt it")
+        writes = [member.writes() for member in self.members]
+        self.pulumi("preview")
+        self.pulumi("up")
+        require(
+            writes == [member.writes() for member in self.members], "Adoption wrote to a member."
+        )
+        click.echo("The API servers' audit logs show no write.")
+
+    def federate(self) -> None:
+        heading("Install Karmada, join both clusters, and federate")
+        with self.editing(STACK_FILE) as stack:
+            clusters = stack["config"]["moorage:clusters"]
+            for entry in clusters.values():
+                entry["join"] = "push"
+            clusters["host"] = {"kubeconfig": {"context": "host"}}
+            stack["config"]["moorage:controlPlane"] = {
+                "host": "host",
+                "version": "v1.18.1",
+                "endpoint": f"https://127.0.0.1:{self.box.karmada_port}",
+                "service": {"type": "NodePort"},
+                "chart": str(self.box.chart),
+            }
+        with self.editing(WORKLOADS) as workloads:
+            for entry in workloads.values():
+                entry["mode"] = "federated"
+        self.pulumi("up")
+        require(not self.pulumi("preview").steps, "The preview after the takeover is not empty.")
+        self.moorage("status")
+
+    def reweight(self) -> None:
+        heading("Move the web pods towards east: review, then up")
+        with self.editing(WORKLOADS) as workloads:
+            workloads["web"]["placement"]["weights"] = {"west": 1, "east": 2}
+        self.moorage("review")
+        self.pulumi("up")
+
+    def refuse_an_outage(self) -> None:
+        heading("Move the database to another pool in west: that is an outage, and is refused")
+        with self.editing(WORKLOADS) as workloads:
+            workloads["orders-db"]["overrides"] = {"west": {"scheduling": {"pool": "system"}}}
+        before = application.pod_uids(self.members)
+        self.moorage("review", code=1)
+        self.pulumi("up", refused=True)
+        require(application.pod_uids(self.members) == before, "A refused run touched pods.")
+
+    def moorage(self, *args: str, code: int = 0) -> None:
+        prompt(f"moorage {shlex.join(args)}")
+        done = subprocess.run(
+            ["moorage", *args],
+            cwd=self.folder,
+            env=self.box.env,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        click.echo(done.stdout.rstrip())
+        require(done.returncode == code, f"moorage exited with {done.returncode}:\n{done.stderr}")
+
+    def pulumi(self, command: Command, refused: bool = False) -> Result:
+        prompt(f"pulumi {command}")
+        result = self.box.pulumi(command, self.folder)
+        require(bool(result.code) == refused, result.text)
+        # Without a terminal, Pulumi prints two lines for each resource before its summary.
+        lines = result.text.splitlines()
+        summary = next(
+            i for i, line in enumerate(lines) if line in ("Diagnostics:", "Outputs:", "Resources:")
+        )
+        click.echo(
+            "\n".join(line for line in lines[summary:] if line and not line.startswith("Permalink"))
+        )
+        return result
+
+    @contextmanager
+    def editing(self, name: str) -> Iterator[Any]:
+        data = yaml.safe_load((self.folder / name).read_text())
+        old = yaml.safe_dump(data, sort_keys=False)
+        yield data
+        new = yaml.safe_dump(data, sort_keys=False)
+        (self.folder / name).write_text(new)
+        prompt(f"edit {name}")
+        for line in list(difflib.unified_diff(old.splitlines(), new.splitlines(), n=1))[2:]:
+            if not line.startswith("@@"):
+                click.secho(line, fg={"+": "green", "-": "red"}.get(line[0]))
+
+
+def heading(text: str) -> None:
+    click.secho(f"\n== {text}", bold=True)
+
+
+def prompt(text: str) -> None:
+    click.secho(f"\n$ {text}", fg="cyan")
+
+
+def require(condition: bool, otherwise: str) -> None:
+    if not condition:
+        raise SandboxError(otherwise)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    heading("Starting four Kubernetes clusters on this machine, with the real Pulumi engine")
+    try:
+        with tempfile.TemporaryDirectory() as scratch, Sandbox(Path(scratch, "sandbox")) as box:
+            click.echo("\n  ".join(["Stand-ins:", *box.stand_ins]))
+            failure = Day(box, Path(scratch, "fleet")).run()
+    except SandboxError as error:
+        failure = str(error)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    sys.exit(failure or None)
+
+
+if __name__ == "__main__":
+    main()

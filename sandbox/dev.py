@@ -1,0 +1,110 @@
+"""The commands of ./dev."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+
+from sandbox import background
+from sandbox.engine import Command, Engine
+from sandbox.processes import SandboxError
+from sandbox.programs import ensure_programs
+
+ROOT = Path(__file__).resolve().parents[1]
+FOLDER = ROOT / ".sandbox"
+_PASS_ON = {"ignore_unknown_options": True}
+
+
+def _become(module: str, *args: str) -> None:
+    """Replace this process, so that signals reach the one that has to clean up."""
+    os.chdir(ROOT)
+    os.execv(sys.executable, [sys.executable, "-m", module, *args])
+
+
+@click.group()
+def dev() -> None:
+    """Run moorage on a local fleet. Programs are installed on first use."""
+
+
+@dev.command(context_settings=_PASS_ON)
+@click.argument("args", nargs=-1, type=click.UNPROCESSED)
+def demo(args: tuple[str, ...]) -> None:
+    """Adopt and federate a running application, step by step."""
+    ensure_programs()
+    _become("sandbox.demo", *args)
+
+
+@dev.command(context_settings=_PASS_ON)
+@click.argument("pytest_args", nargs=-1, type=click.UNPROCESSED)
+def test(pytest_args: tuple[str, ...]) -> None:
+    """Run ruff, mypy and pytest."""
+    for check in (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]):
+        click.echo(" ".join(check), err=True)
+        if code := subprocess.call([sys.executable, "-m", *check], cwd=ROOT):
+            sys.exit(code)
+    # Here, and not in a fixture, where pytest would hide the progress.
+    ensure_programs()
+    ensure_programs("actionlint")
+    _become("pytest", *pytest_args)
+
+
+@dev.command(context_settings=_PASS_ON)
+@click.argument("args", nargs=-1, type=click.UNPROCESSED)
+def bench(args: tuple[str, ...]) -> None:
+    """Measure moorage and its peers. Name files, takeover or scale to run only those."""
+    _become("benchmarks", *args)
+
+
+@dev.command()
+def up() -> None:
+    """Start a sandbox and leave it running."""
+    if background.owner(FOLDER):
+        click.echo("The sandbox is running already.")
+    else:
+        ensure_programs()
+        click.echo("Starting the clusters host, west, east and edge", err=True)
+        click.echo(background.start(FOLDER))
+    click.echo(f"Use it with: source {os.path.relpath(FOLDER / 'env')}\nStop it with: ./dev down")
+
+
+@dev.command()
+def down() -> None:
+    """Stop that sandbox, and delete its clusters and stacks."""
+    click.echo("Stopped." if background.stop(FOLDER) else "No sandbox is running.")
+
+
+@dev.command(context_settings=_PASS_ON)
+@click.argument("command", type=click.Choice(["preview", "up", "destroy", "refresh"]))
+@click.option("--stack", "-s", default="dev", show_default=True)
+@click.option(
+    "--cwd",
+    "-C",
+    default=".",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The project's folder.",
+)
+@click.argument("flags", nargs=-1, type=click.UNPROCESSED)
+def pulumi(command: Command, stack: str, cwd: Path, flags: tuple[str, ...]) -> None:
+    """Run a Pulumi project in that sandbox, without prompts."""
+    if not background.owner(FOLDER):
+        raise SandboxError("No sandbox is running. Start one with ./dev up.")
+    engine = Engine(FOLDER, background.saved_environment(FOLDER))
+    sys.exit(engine.pulumi(command, cwd, stack, echo=True, args=flags).code)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # ./dev set this to find this module; it is not meant for the programs that we start.
+    os.environ.pop("PYTHONPATH", None)
+    try:
+        dev(prog_name="./dev")
+    except SandboxError as error:
+        click.echo(error, err=True)
+        sys.exit(2)
+
+
+if __name__ == "__main__":
+    main()

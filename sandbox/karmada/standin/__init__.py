@@ -1,0 +1,1 @@
+"""A stand-in for Karmada's controllers, strict wherever a pod's survival depends on it."""

@@ -1,0 +1,1 @@
+"""The third level: a host with a real kubelet, on which Karmada's real chart installs."""
