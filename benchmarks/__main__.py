@@ -1,0 +1,39 @@
+"""Prints the table of docs/performance.md."""
+
+import os
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks import files, scale, takeover
+from benchmarks.measuring import Row
+from sandbox.fleet import Sandbox
+
+_IN_A_SANDBOX = {"takeover": takeover.measure, "scale": scale.measure}
+
+
+def rows(parts: list[str], folder: Path) -> Iterator[Row]:
+    if "files" in parts:
+        yield from files.measure(folder)
+    for name in (name for name in _IN_A_SANDBOX if name in parts):
+        with Sandbox(folder / f"sandbox-{name}") as box:
+            yield from _IN_A_SANDBOX[name](box, folder)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    known = ["files", *_IN_A_SANDBOX]
+    if set(sys.argv[1:]) - set(known):
+        sys.exit(f"Name any of: {', '.join(known)}.")
+    level = "real Karmada" if os.environ.get("KARMADA_BIN") else "the stand-in for Karmada"
+    print(f"{os.cpu_count()} cores, {level}\n")
+    print("| work | moorage | against | ratio | target |\n| --- | --- | --- | --- | --- |")
+    with tempfile.TemporaryDirectory() as scratch:
+        for row in rows(sys.argv[1:] or known, Path(scratch)):
+            print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()

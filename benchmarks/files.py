@@ -1,0 +1,53 @@
+"""What needs no cluster: `discover` from dumps, and `check`."""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.fleets import deployment
+from benchmarks.measuring import Cost, Row, median, of_command
+from moorage.model.defaults import with_defaults
+from sandbox.api import Object, new
+from sandbox.demo.application import objects_of
+
+MOORAGE = Path(sys.executable).with_name("moorage")
+WORKLOADS = 2000
+CLUSTERS = ("west", "east", "edge")
+
+
+def measure(folder: Path) -> Iterator[Row]:
+    large, small = folder / "large", folder / "small"
+    found = _discover(large, {name: _dump(name) for name in CLUSTERS})
+    checked = of_command([MOORAGE, "check"], large)
+    both = Cost(found.seconds + checked.seconds, max(found.megabytes, checked.megabytes))
+    yield Row(
+        f"`discover` and `check` of {WORKLOADS:,} workloads in 3 clusters, from dumps",
+        both,
+        target="15 s, 500 MB",
+    )
+    _discover(small, {name: objects_of(name) for name in ("west", "east")})
+    runs = [of_command([MOORAGE, "check"], small) for _ in range(5)]
+    yield Row("`check` on the demo's stack", median(runs), target="0.5 s")
+
+
+def _discover(folder: Path, dumps: dict[str, list[Object]]) -> Cost:
+    folder.mkdir()
+    for name, objects in dumps.items():
+        listed = {"apiVersion": "v1", "kind": "List", "items": [*map(with_defaults, objects)]}
+        (folder / f"{name}.json").write_text(json.dumps(listed, indent=4))
+    return of_command([MOORAGE, "discover", *(f"--objects={n}={n}.json" for n in dumps)], folder)
+
+
+def _dump(cluster: str) -> list[Object]:
+    """A Deployment and a Service for each workload. Every tenth differs between clusters."""
+    objects = []
+    for number in range(WORKLOADS):
+        name, namespace = f"app-{number}", f"team-{number % 40}"
+        spec = {"selector": {"app": name}, "ports": [{"port": 80}], "clusterIP": "10.0.0.1"}
+        objects.append(deployment(name, namespace, "1" if number % 10 else cluster))
+        objects.append(new("v1", "Service", name, namespace, spec=spec))
+    for each in objects:
+        each["metadata"] |= {"uid": "0" * 36, "resourceVersion": "1", "generation": 1}
+        each["status"] = {"conditions": [{"type": "Available", "status": "True"}]}
+    return objects

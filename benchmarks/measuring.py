@@ -1,0 +1,96 @@
+"""Wall time, and the peak memory of all the processes of a command together."""
+
+import contextlib
+import os
+import subprocess
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sandbox.engine import Command, Engine
+from sandbox.processes import SandboxError
+
+_PAGE = os.sysconf("SC_PAGE_SIZE")
+
+
+@dataclass
+class Cost:
+    seconds: float = 0
+    megabytes: float = 0
+    session: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.{1 if self.seconds >= 1 else 2}f} s, {self.megabytes:.0f} MB"
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    ours: Cost
+    peer: str = ""
+    theirs: Cost | None = None
+    target: str = ""
+
+    def __str__(self) -> str:
+        against = f"{self.peer}: {self.theirs}" if self.theirs else ""
+        ratio = f"{self.ours.seconds / self.theirs.seconds:.2f}" if self.theirs else ""
+        return f"| {self.work} | {self.ours} | {against} | {ratio} | {self.target} |"
+
+
+def median(costs: list[Cost]) -> Cost:
+    return sorted(costs, key=lambda cost: cost.seconds)[len(costs) // 2]
+
+
+def of_command(line: Sequence[str | Path], cwd: Path, env: Mapping[str, str] | None = None) -> Cost:
+    with _measured() as cost, (cwd / "output.log").open("w") as log:
+        process = subprocess.Popen(
+            line, cwd=cwd, env=env, stdout=log, stderr=log, start_new_session=True
+        )
+        cost.session = process.pid
+        code = process.wait()
+    if code:
+        raise SandboxError((cwd / "output.log").read_text()[-2000:])
+    return cost
+
+
+def of_pulumi(
+    engine: Engine, command: Command, cwd: Path, changes: bool, checkpoints: bool = True
+) -> Cost:
+    with _measured() as cost:
+        result = engine.pulumi(
+            command,
+            cwd,
+            checkpoints=checkpoints,
+            on_line=lambda _, session: setattr(cost, "session", session),
+        )
+    if result.code or bool(result.steps) != changes:
+        raise SandboxError(result.text[-2000:])
+    return cost
+
+
+@contextlib.contextmanager
+def _measured() -> Iterator[Cost]:
+    cost, over = Cost(), threading.Event()
+
+    def sample() -> None:
+        while not over.wait(0.1):
+            cost.megabytes = max(cost.megabytes, _resident(cost.session) / 1e6)
+
+    threading.Thread(target=sample, daemon=True).start()
+    started = time.monotonic()
+    try:
+        yield cost
+    finally:
+        cost.seconds = time.monotonic() - started
+        over.set()
+
+
+def _resident(session: int) -> int:
+    total = 0
+    for entry in Path("/proc").iterdir() if session else ():
+        with contextlib.suppress(ValueError, OSError):
+            if os.getsid(int(entry.name)) == session:
+                total += int((entry / "statm").read_text().split()[1]) * _PAGE
+    return total

@@ -1,0 +1,64 @@
+"""The planner on its own: a cluster that was adopted, then edits to the spec and to Azure."""
+
+import copy
+import re
+
+from moorage.aks.config import AksConfig
+from moorage.aks.description import describe_cluster
+from moorage.aks.discover import from_description
+from moorage.aks.history import History, Record
+from moorage.aks.model import AksModel
+from moorage.aks.plan import plan_cluster
+from moorage.aks.spec import parse_spec
+from moorage.files.reading import Document, parse_documents
+from moorage.files.writing import as_yaml
+from tests.aks.bodies import cluster_body, edit
+
+NEVER_APPLIED = History(None, {}, Record(), frozenset())
+
+
+def spec_of(body):
+    text = from_description("west", Document(body, "west.json")).spec_text
+    return parse_documents(text, "west.yaml")[0].data
+
+
+def model_of(spec, body, name="west", **config):
+    block = {"id": body["id"], "mode": "managed", "spec": "west.yaml", **config}
+    document = parse_documents(as_yaml(spec), "west.yaml")[0]
+    where = Document(block, "Pulumi.prod.yaml", 5)
+    return AksModel(name, AksConfig.model_validate(block), where, parse_spec(document))
+
+
+class Bench:
+    def __init__(self, before=None, body=None, marked=()):
+        """`before` edits the cluster before its adoption; `marked` are resources set to delete."""
+        self.body = edit(body or cluster_body(), before or {})
+        self.spec = spec_of(self.body)
+        live = describe_cluster(self.body)
+        self.adoption = plan_cluster(model_of(self.spec, self.body), live, NEVER_APPLIED)
+        assert not self.adoption.findings.problems
+        self.history = History(live, dict(live.pools), self.adoption.record, frozenset(marked))
+
+    def plan(self, spec=None, azure=None, history=None, **config):
+        model = model_of(edit(copy.deepcopy(self.spec), spec or {}), self.body, **config)
+        live = describe_cluster(edit(copy.deepcopy(self.body), azure or {}))
+        return plan_cluster(model, live, history or self.history)
+
+
+def writes(plan):
+    """The inputs of each step that writes, by pool; the cluster's are under None."""
+    assert not plan.findings.problems, refusals(plan)
+    steps = {None: plan.cluster, **plan.pools}
+    return {name: s.inputs for name, s in steps.items() if s and s.action in ("update", "create")}
+
+
+def refusals(plan):
+    return "\n".join(map(str, plan.findings.problems))
+
+
+def warnings(plan):
+    return "\n".join(map(str, plan.findings.warnings))
+
+
+def word_in(text):
+    return re.search(r"(overwrite|outage):[0-9a-f]{6}", text)[0]

@@ -1,0 +1,45 @@
+"""Azure's kubeconfig for Entra ID, rewritten for a pipeline."""
+
+import json
+
+import yaml
+
+from moorage.aks.config import AksConfig
+from moorage.aks.kubeconfig import with_login
+from tests.aks.bodies import cluster_id
+
+ARGUMENTS = "get-token --environment AzureChinaCloud --server-id S --client-id C --tenant-id T"
+
+
+def kubeconfig(user):
+    return json.dumps({"kind": "Config", "users": [{"name": "clusterUser", "user": user}]})
+
+
+def plugin(**block):
+    given = {"command": "kubelogin", "args": [*ARGUMENTS.split(), "--login", "devicecode"]}
+    config = AksConfig.model_validate({"id": cluster_id("west"), **block})
+    return yaml.safe_load(with_login(kubeconfig({"exec": given}), config))["users"][0]["user"][
+        "exec"
+    ]
+
+
+def test_no_login_waits_for_a_person():
+    arguments = "get-token --login azurecli --server-id S --environment AzureChinaCloud"
+    assert plugin() == {"command": "kubelogin", "args": arguments.split(), "env": []}
+
+
+def test_workload_identity_does_not_get_the_client_id_of_the_device_code_flow():
+    arguments = plugin(login="workloadidentity")["args"]
+    assert arguments[1:3] == ["--login", "workloadidentity"]
+    assert "--client-id" not in arguments
+
+
+def test_a_service_principals_secret_is_no_argument():
+    result = plugin(login="spn", credentials={"clientId": "me", "clientSecret": "hunter2"})
+    assert result["args"][-4:] == ["--client-id", "me", "--tenant-id", "T"]
+    assert {"name": "AZURE_CLIENT_SECRET", "value": "hunter2"} in result["env"]
+
+
+def test_a_kubeconfig_with_local_accounts_is_left_as_it_is():
+    text = kubeconfig({"token": "x"})
+    assert with_login(text, AksConfig(id=cluster_id("west"))) == text

@@ -1,0 +1,153 @@
+"""The spec file and the `aks:` block: errors with file, line and fix, and rendering."""
+
+from pathlib import Path
+
+import pytest
+
+from moorage.aks.config import AksConfig
+from moorage.aks.model import load, render
+from moorage.aks.sdk_types import cluster_shape, pool_shape
+from moorage.files.reading import Document, parse_documents
+from moorage.files.validation import validate
+from moorage.problems import Refused
+from tests.aks.bodies import cluster_id
+
+BLOCK = {"id": cluster_id("west"), "mode": "managed", "spec": "west.yaml"}
+
+
+def loaded(folder, text=None, **block):
+    if text is not None:
+        (folder / "west.yaml").write_text(text)
+    where = Document({**BLOCK, **block}, "Pulumi.prod.yaml", 4)
+    return load("west", validate(AksConfig, where, "aks"), where, folder, "stacks/")
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "said"),
+    [
+        ("kubernetesVersion: 1.30", 2, 'read as the number 1.3. Write "1.30" in quotes'),
+        ("pools:\n  a:\n    orchestratorVersion: 1.20", 4, 'Write "1.20" in quotes'),
+        ("kubernetesVersion: v1.30", 2, 'Write it like "1.33"'),
+        ("kubernetesVersoin: x", 2, 'Did you mean "kubernetesVersion"?'),
+        ("pools:\n  a:\n    enableAutoscaling: true", 4, 'Did you mean "enableAutoScaling"?'),
+        ("pools:\n  a:\n    os_sku: Ubuntu", 4, 'Did you mean "osSKU"?'),
+        ("autoScalerProfile:\n  scan-interval: 10s", 3, 'Did you mean "scanInterval"?'),
+        ("zzz: 1", 2, "API version 2025-09-01"),
+        ("agentPoolProfiles: []", 2, 'under "pools"'),
+        ("properties: {}", 2, "up one level"),
+        ("pools:\n  a:\n    nodeImageVersion: x", 4, "is set by Azure"),
+        ("pools:\n  a:\n    count: three", 4, "a whole number"),
+        ("pools:\n  a:\n    count: true", 4, "a whole number"),
+        ("pools:\n  a:\n    availabilityZones:\n    - 1", 5, 'Write "1" in quotes'),
+        ("pools:\n  a:\n    nodeLabels:", 4, "{} to empty it"),
+        ("pools:\n  a:\n    deletionPolicy: Delete", 4, "retain or delete"),
+        ("pools:\n- name: a", 2, "a map"),
+        ("tags:\n  spot: no", 3, "Put the value in quotes"),
+        ("addonProfiles:\n  omsagent: {}\n  omsAgent: {}", 4, "takes for one"),
+        ("windowsProfile:\n  adminPassword: hunter2", 3, "holds a credential"),
+        ("httpProxyConfig:\n  httpProxy: http://me:hunter2@proxy/", 3, "holds a credential"),
+    ],
+)
+def test_a_mistake_gets_its_line_and_a_fix(tmp_path, text, line, said):
+    with pytest.raises(Refused) as refusal:
+        loaded(tmp_path, f"location: westeurope\n{text}\n")
+    (problem,) = map(str, refusal.value.problems)
+    assert problem.startswith(f"stacks/west.yaml:{line}: ")
+    assert said in problem
+    assert "hunter2" not in problem
+
+
+def test_all_mistakes_come_at_once(tmp_path):
+    with pytest.raises(Refused) as refusal:
+        loaded(tmp_path, "locaton: x\nkubernetesVersion: 1.30\nsku: Free\n")
+    assert [problem.place.line for problem in refusal.value.problems] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("text", ["", "[]", "just text"])
+def test_a_file_that_is_no_spec_is_refused(tmp_path, text):
+    with pytest.raises(Refused, match="not a cluster spec"):
+        loaded(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("block", "said"),
+    [
+        ({}, "Pulumi.prod.yaml:4: Cannot read stacks/west.yaml"),
+        ({"id": "west"}, "not the id of an AKS cluster"),
+        ({"spec": None}, 'needs "spec"'),
+        ({"mode": "observed", "deletionPolicy": "delete"}, "never deleted"),
+        ({"allow": ["replace:3f9a1c"]}, "never replaced"),
+        ({"login": "devicecode"}, "azurecli"),
+        ({"credentials": {"clientID": "x"}}, 'Did you mean "clientId"?'),
+    ],
+)
+def test_a_wrong_block_is_refused(tmp_path, block, said):
+    with pytest.raises(Refused) as refusal:
+        loaded(tmp_path, **block)
+    assert said in str(refusal.value)
+
+
+def test_a_count_under_the_autoscaler_is_a_warning(tmp_path):
+    (warning,) = loaded(
+        tmp_path, "pools:\n  a:\n    enableAutoScaling: true\n    count: 2"
+    ).warnings
+    assert str(warning).startswith("stacks/west.yaml:4: west: the count of pool a is ignored")
+
+
+def test_render_gives_arms_shape_and_nothing_of_moorages(tmp_path):
+    text = """
+        location: westeurope
+        kubernetesVersion: "1.30"
+        identity: {type: UserAssigned, userAssignedIdentities: [/subscriptions/one]}
+        autoScalerProfile: {scanInterval: 10s}
+        unknownSettings: [future]
+        pools: {a: {count: 1, deletionPolicy: delete}}
+    """
+    assert render(loaded(tmp_path, text)) == {
+        "cluster": {
+            "location": "westeurope",
+            "identity": {
+                "type": "UserAssigned",
+                "userAssignedIdentities": {"/subscriptions/one": {}},
+            },
+            "properties": {
+                "kubernetesVersion": "1.30",
+                "autoScalerProfile": {"scan-interval": "10s"},
+            },
+        },
+        "pools": {"a": {"properties": {"count": 1, "orchestratorVersion": "1.30"}}},
+    }
+
+
+def test_a_cluster_without_a_spec_has_nothing_to_render(tmp_path):
+    with pytest.raises(Refused, match="no spec to render"):
+        render(loaded(tmp_path, mode="observed", spec=None))
+
+
+def test_the_example_spec_is_valid():
+    example = Path(__file__).parents[2] / "stacks/prod/clusters"
+    assert list(loaded(example).pools) == ["system", "apps"]
+
+
+def test_the_sdks_private_helpers_still_give_the_whole_shape():
+    def count(shape):
+        return sum(1 + count(inner) for inner in shape.fields.values()) + (
+            count(shape.item) if shape.item else 0
+        )
+
+    cluster, pool = cluster_shape(), pool_shape()
+    assert count(cluster) > 360
+    assert pool.fields["osSKU"].choices[:1] == ("Ubuntu",)
+    assert pool.fields["spotMaxPrice"].kind == "number"
+    assert {"nodeImageVersion", "currentOrchestratorVersion"} <= pool.read_only
+    assert cluster.fields["addonProfiles"].item.required == {"enabled"}
+    assert cluster.fields["addonProfiles"].item.read_only == {"identity"}
+
+
+def test_a_secret_in_the_block_stays_out_of_its_repr():
+    block = parse_documents(f"id: {cluster_id('a')}\ncredentials: {{clientSecret: hunter2}}", "x")[
+        0
+    ]
+    config = validate(AksConfig, block, "aks")
+    assert config.credentials.client_secret == "hunter2"
+    assert "hunter2" not in repr(config)

@@ -1,0 +1,103 @@
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from sandbox.api import new
+from sandbox.fleet import Sandbox
+from tests.support.offline import Folder
+from tests.support.projects import Project, reached
+from tests.support.shared_karmada import MEMBERS, SharedKarmada
+from tests.support.watching import Place
+
+
+def pytest_configure():
+    # End as on Ctrl-C, so that fixtures stop what they started.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "box" in item.fixturenames:
+            item.add_marker(pytest.mark.sandbox)
+
+
+def pytest_collection_finish(session):
+    # The shared control plane is installed once, after the tests that install their own.
+    session.items.sort(key=lambda item: ("fleet" in item.fixturenames, "box" in item.fixturenames))
+
+
+@pytest.fixture(scope="session")
+def box(tmp_path_factory):
+    """One fleet for all tests. Each uses its own namespaces, and uninstalls Karmada after use."""
+    with Sandbox(tmp_path_factory.mktemp("sandbox")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Real manifests, AKS descriptions and CRDs, which are kept beside the repository."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("needs the folder ../shared, with real input that is not in the repository")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shared_karmada(box, tmp_path_factory):
+    return SharedKarmada(box, tmp_path_factory.mktemp("karmada"))
+
+
+@pytest.fixture
+def own_karmada(shared_karmada):
+    """For a test that installs a control plane itself."""
+    shared_karmada.uninstall()
+
+
+@pytest.fixture
+def real_karmada():
+    if not os.environ.get("KARMADA_BIN"):
+        pytest.skip("needs Karmada's own programs: set KARMADA_BIN")
+
+
+@pytest.fixture
+def place(box, request):
+    """A namespace of the test's own, in each member."""
+    name = re.sub(r"[^a-z0-9]+", "-", request.node.name.lower().removeprefix("test_"))
+    own = Place(box, tuple(MEMBERS), name[-50:].strip("-"))
+    yield own
+    own.remove()
+
+
+@pytest.fixture
+def plain(box, tmp_path):
+    """A project without a control plane."""
+    return Project(box, tmp_path / "project", reached(**dict.fromkeys(MEMBERS)))
+
+
+@pytest.fixture
+def fleet(box, shared_karmada, place, tmp_path, request):
+    """A project whose members have joined a Karmada that exists, unless its `mode` needs none."""
+    if "mode" in request.fixturenames and request.getfixturevalue("mode") == "managed":
+        yield request.getfixturevalue("plain")
+        return
+    shared_karmada.install()
+    control_plane = {"kubeconfig": {"path": str(shared_karmada.kubeconfig)}}
+    yield Project(box, tmp_path / "project", reached(**MEMBERS), control_plane)
+    # Karmada would put back whatever is deleted from the members.
+    for member in MEMBERS:
+        for work in box.karmada.list("work.karmada.io/v1alpha1", "works", f"karmada-es-{member}"):
+            if (
+                work["spec"]["workload"]["manifests"][0]["metadata"].get("namespace")
+                == place.namespace
+            ):
+                box.karmada.patch(work, {"metadata": {"finalizers": None}})
+    box.karmada.delete(new("v1", "Namespace", place.namespace))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Folder(tmp_path)

@@ -1,0 +1,136 @@
+"""Files as people save them, and files that are meant to hurt."""
+
+import codecs
+import json
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from moorage.files.manifests import read_objects
+from moorage.files.reading import MAX_BYTES, parse_documents
+from moorage.files.writing import as_yaml, write_files
+from moorage.problems import CannotRun, Refused
+from tests.support.objects import config_map, deployment
+
+OBJECTS = [deployment("web"), config_map("web", note="zoë")]
+CLEAN = as_yaml(*OBJECTS)
+LISTED = {"apiVersion": "v1", "kind": "List", "items": OBJECTS}
+SAVED = {
+    "bom": codecs.BOM_UTF8 + CLEAN.encode(),
+    "powershell": CLEAN.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16-be": codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
+    "crlf": CLEAN.replace("\n", "\r\n").encode(),
+    "empty documents": f"---\n# nothing\n---\n{CLEAN}---\n".encode(),
+    "list": as_yaml(LISTED).encode(),
+    "json": json.dumps(LISTED).encode(),
+    "json with tabs": json.dumps(OBJECTS, indent="\t").encode(),
+    "anchors": CLEAN.replace("namespace: shop", "namespace: &ns shop", 1)
+    .replace("matchLabels:\n      app: web", "matchLabels: &app {app: web}")
+    .replace("labels:\n        app: web", "labels: {<<: *app}")
+    .encode(),
+}
+DATA = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers(-(10**15), 10**15)
+    | st.text()
+    | st.sampled_from(["1.30", "no", "0o7", "1e3", "~", "012"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+    max_leaves=8,
+)
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_every_form_reads_like_the_clean_one(tmp_path, form):
+    (tmp_path / "f").write_bytes(SAVED[form])
+    assert [each.data for each in read_objects(tmp_path / "f", "f")] == OBJECTS
+
+
+def test_a_typed_list_gives_its_items_their_kind(tmp_path):
+    item = {key: value for key, value in OBJECTS[0].items() if key not in ("apiVersion", "kind")}
+    (tmp_path / "f").write_text(
+        json.dumps({"apiVersion": "apps/v1", "kind": "DeploymentList", "items": [item]})
+    )
+    assert read_objects(tmp_path / "f", "f")[0].data == OBJECTS[0]
+
+
+def test_json_escapes_beyond_the_basic_plane(tmp_path):
+    body = config_map("web", note="\U0001f680")
+    (tmp_path / "f").write_text(json.dumps(body))
+    assert read_objects(tmp_path / "f", "f")[0].data == body
+
+
+@pytest.mark.parametrize(
+    ("raw", "said"),
+    [
+        (b"a: 1\nb: caf\xe9\n", "f:2: This is not UTF-8 text"),
+        ("a: 1\n".encode("utf-16-le"), "control character"),
+        (b"a: 1\na: 2\n", 'f:2: "a" is already set on line 1'),
+        (b"a:\n\tb: 1\n", "f:2: This is not valid YAML"),
+        (b"a: {{ .Values.x }}\n", "f:1: This key is not text"),
+        (b"```yaml\na: 1\n```\n", "Remove the Markdown fence"),
+        ("a:\xa01\nb: 2\n".encode(), "no-break space"),
+        (b"{apiVersion: v1, kind: service, metadata: {name: a}}", "Write Service"),
+        (b"a: *nowhere\n", "names no finished anchor"),
+    ],
+)
+def test_an_ambiguous_file_has_its_cause_named(tmp_path, raw, said):
+    (tmp_path / "f").write_bytes(raw)
+    with pytest.raises(Refused, match=said):
+        read_objects(tmp_path / "f", "f")
+
+
+def hostile(path, name):
+    if name == "aliases":
+        levels = [f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]" for n in range(1, 30)]
+        path.write_text("\n".join(["a0: &a0 x", *levels]))
+    elif name == "nests":
+        path.write_text("[" * 200_000 + "]" * 200_000)
+    else:
+        with path.open("wb") as stream:
+            stream.truncate(MAX_BYTES + 1)
+
+
+@pytest.mark.parametrize("name", ["aliases", "nests", "larger"])
+def test_a_hostile_file_is_refused_under_caps_on_memory_and_processor_time(tmp_path, name):
+    hostile(tmp_path / "dump", name)
+    line = 'ulimit -v 400000; ulimit -t 2; exec "${0%/*}/moorage" discover --objects west=dump'
+    done = subprocess.run(
+        ["sh", "-c", line, sys.executable],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert (done.returncode, name in done.stderr.lower()) == (1, True), done.stderr
+    assert [each.name for each in tmp_path.iterdir()] == ["dump"]
+
+
+@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@given(DATA)
+def test_what_is_written_reads_back_the_same(data):
+    assert parse_documents(as_yaml({"key": data}), "f")[0].data == {"key": data}
+
+
+@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@given(st.text(alphabet="ab1 :-[]{}&*!|>'\"%@`,#?<\n\t\\.\x00\u2028", max_size=30))
+def test_any_text_is_read_or_refused_with_a_line(text):
+    try:
+        found = parse_documents(text, "f")
+    except Refused as refusal:
+        assert refusal.problems[0].place.line
+    else:
+        assert all(each.line for each in found)
+
+
+def test_files_are_written_together_or_not_at_all(tmp_path):
+    (tmp_path / "blocked").write_text("a file, where a folder is needed")
+    with pytest.raises(CannotRun, match="Cannot write"):
+        write_files(tmp_path, {tmp_path / "first": "1", tmp_path / "blocked/second": "2"})
+    (tmp_path / "link").symlink_to(tmp_path.parent)
+    with pytest.raises(CannotRun, match="outside the project"):
+        write_files(tmp_path, {tmp_path / "link/escaped": "1"})
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["blocked", "link"]

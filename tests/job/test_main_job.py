@@ -1,0 +1,169 @@
+"""Discover, adopt, federate and destroy three real applications that differ between two members."""
+
+import base64
+import secrets
+import shutil
+
+import pytest
+
+from sandbox.api import new
+from sandbox.engine import LANGUAGE_HOST
+from tests.support.objects import changed, container_patch, deployment, service
+from tests.support.projects import Project, changed_resources, hosted, reached
+from tests.support.watching import Place, is_ready
+
+APPLICATIONS = {
+    "sock-shop": "sock-shop/complete-demo.yaml",
+    "store": "aks-store/aks-store-all-in-one.yaml",
+    "boutique": "online-boutique/kubernetes-manifests.yaml",
+}
+MEMBERS = ("west", "east")
+
+
+@pytest.fixture
+def running(box, shared):
+    place = Place(box, MEMBERS, *APPLICATIONS)
+    for member in map(box.cluster, MEMBERS):
+        for namespace, file in APPLICATIONS.items():
+            member.kubectl("apply", "-n", namespace, "-f", str(shared / "data/workloads" / file))
+    east = box.cluster("east").kubectl
+    east("-n", "sock-shop", "set", "image", "deployment/carts", "carts=carts:next")
+    east("-n", "store", "set", "env", "deployment/store-front", "REGION=east")
+    east("-n", "boutique", "scale", "deployment/frontend", "--replicas=3")
+    port = '[{"op": "replace", "path": "/spec/ports/0/nodePort", "value": 30002}]'
+    east("-n", "sock-shop", "patch", "service/front-end", "--type=json", "-p", port)
+    unaddressed = service("stuck", "store", type="LoadBalancer")
+    unaddressed["metadata"]["annotations"] = {"sandbox.moorage.dev/no-address": "true"}
+    place.start(deployment("stuck", "store", image="never-ready"), unaddressed)
+    yield place
+    place.remove()
+
+
+def federate(project):
+    project.clusters.update(reached(host=None, west="push", east="push"))
+    project.config["controlPlane"] = hosted(project.box)
+    project.set_mode("federated")
+
+
+def test_real_applications_are_adopted_federated_and_left_without_a_restart(
+    box, own_karmada, running, tmp_path
+):
+    planted = secrets.token_hex(16)
+    secret = new("v1", "Secret", "planted", "store", stringData={"key": planted})
+    for member in MEMBERS:
+        box.cluster(member).kubectl("apply", "-f", "-", input=str(secret).replace("'", '"'))
+    running.settle()
+    project = Project(box, tmp_path / "fleet")
+    printed = [project.discover(*APPLICATIONS).stdout]
+    identity, versions, writes = running.identity(), running.versions(), running.writes()
+    assert project.workloads["frontend"]["placement"] == {"weights": {"west": 1, "east": 3}}
+
+    printed.append(project.up().text)
+    printed.append(project.assert_settled(refresh=True).text)
+    assert (running.versions(), running.writes()) == (versions, writes)
+
+    federate(project)
+    try:
+        printed.append(project.succeed("preview", args=["--diff"]).text)
+        assert "policy.karmada.io/store/moorage-deployment-stuck" in printed[-1]
+        assert "the control plane, which is not there yet" in printed[-1]
+        printed.append(project.up().text)
+        assert f"Receipt: {len(identity[0])} pods kept, 0 restarted." in printed[-1]
+        assert running.identity() == identity
+        assert len(running.marked()) == sum(map(len, project.manifests.values())) * len(MEMBERS)
+        assert running.writes() == writes, "only Karmada writes to a federated copy"
+        assert not [
+            each
+            for each in box.karmada.writes()
+            if each["code"] == 409
+            and each["verb"] == "create"
+            and each["namespace"] in APPLICATIONS
+            and each["resource"] != "resourcebindings"
+        ]
+        project.assert_settled()
+        project.assert_settled(refresh=True)
+        printed += [project.state, *(p.read_text() for p in project.folder.rglob("*.yaml"))]
+        key = project.up().outputs["kubeconfig"].split("client-key-data")[1][10:60]
+    finally:
+        project.succeed("destroy")
+    assert running.identity() == identity
+    assert not running.marked()
+    for hidden in (
+        planted,
+        base64.b64encode(planted.encode()).decode(),
+        box.cluster("west").token,
+        key,
+        "PRIVATE KEY",
+    ):
+        assert not any(hidden in text for text in printed)
+
+
+def test_plain_pulumi_runs_the_same_job(box, own_karmada, place, tmp_path):
+    if not shutil.which(LANGUAGE_HOST):
+        pytest.skip(f"needs {LANGUAGE_HOST} on PATH")
+    place.start(deployment("web", place.namespace), service("web", place.namespace))
+    place.settle()
+    project, before = Project(box, tmp_path / "fleet"), place.identity()
+    project.discover(place.namespace)
+    project.command("pulumi", "stack", "init", "dev")
+    project.load()
+    assert "adopted as it runs" in project.command("pulumi", "preview").stdout
+    project.command("pulumi", "up", "--yes")
+    federate(project)
+    try:
+        assert (
+            "Receipt: 4 pods kept, 0 restarted" in project.command("pulumi", "up", "--yes").stdout
+        )
+        project.command("pulumi", "preview", "--expect-no-changes", "--refresh")
+    finally:
+        project.command("pulumi", "destroy", "--yes")
+    assert place.identity() == before
+
+
+def test_a_change_after_discover_stops_the_run_before_any_write(box, plain, place):
+    web = deployment("web", place.namespace)
+    place.start(web, deployment("other", place.namespace))
+    plain.discover(place.namespace)
+    box.cluster("east").patch(web, container_patch("web", image="web:hotfix"))
+    writes = place.writes()
+    refusal = plain.refused()
+    assert f"Deployment/{place.namespace}/web in east" in refusal
+    assert 'containers[web].image is "web:1" in the files and "web:hotfix" live' in refusal
+    assert f"stacks/dev/workloads/{place.namespace}/web.yaml:" in refusal
+    assert place.writes() == writes
+    assert "kubernetes:apps" not in plain.state
+
+
+def test_an_edit_rolls_out_and_an_equal_rewrite_restarts_nothing(fleet, place):
+    web, api = deployment("web", place.namespace), deployment("api", place.namespace, 3)
+    override = {"patch": container_patch("api", image="api:2")}
+    fleet.declare("web", web, on=["west", "east"], mode="federated")
+    fleet.declare("api", api, on=["west", "east"], mode="federated", overrides={"east": override})
+    fleet.up()
+    kept = place.uids("api")
+
+    fleet.manifests["web"] = [changed(web, image="slow-start:2")]
+    back = {"west": {"patch": container_patch("api", image="api:1")}}
+    moved = changed(deployment("api", place.namespace, 6), image="api:2")
+    fleet.declare("api", moved, weights={"west": 1, "east": 1}, mode="federated", overrides=back)
+    with place.watch() as history:
+        result = fleet.up()
+        assert place.images("web") == {"slow-start:2"}
+        assert all(map(is_ready, place.pods("web").values()))
+    assert "Receipt: 6 pods kept, 4 restarted." in result.text
+    assert ("update", f"federation/Deployment/{place.namespace}/api") in changed_resources(result)
+
+    # Back to full copies, with the count in an override.
+    counts = {"west": {"replicas": 3}, "east": {"replicas": 3, **override}}
+    fleet.declare(
+        "api",
+        deployment("api", place.namespace, 1),
+        on=["west", "east"],
+        mode="federated",
+        overrides=counts,
+    )
+    fleet.up()
+    fleet.declare("api", moved, weights={"west": 1, "east": 1}, mode="federated", overrides=back)
+    fleet.up()
+    assert (place.uids("api"), history.started("api")) == (kept, set())
+    fleet.assert_settled()

@@ -1,0 +1,51 @@
+"""The pipelines to copy."""
+
+import shutil
+import subprocess
+
+import yaml
+
+from sandbox.programs import ensure_programs
+from tests.support.objects import changed, deployment
+from tests.support.projects import ROOT
+
+
+def test_the_github_workflows_pass_actionlint(tmp_path):
+    shutil.copytree(ROOT / "pipelines/github", tmp_path / ".github/workflows")
+    (tmp_path / ".git").mkdir()
+    line = [ensure_programs("actionlint")["actionlint"], "-verbose"]
+    done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout
+    assert "Found 0 errors in 2 files" in done.stderr
+
+
+def test_the_scripts_for_azure_pipelines_are_valid_shell():
+    steps = yaml.safe_load((ROOT / "pipelines/azure/stack.yml").read_text())["steps"]
+    for script in (steps[2]["bash"], steps[3]["inputs"]["inlineScript"]):
+        assert subprocess.run(["bash", "-n"], input=script, text=True, check=False).returncode == 0
+
+
+def test_a_review_explains_pulumis_own_preview_and_no_other(fleet, place):
+    def previewed():
+        text = fleet.succeed("preview", args=["--json"]).text
+        (fleet.folder / "preview.json").write_text(text[text.index("{\n") :])
+
+    web, api = deployment("web", place.namespace), deployment("api", place.namespace)
+    place.start(web, api, on=["west"])
+    place.settle()
+    for key, body in (("web", web), ("api", api)):
+        fleet.declare(key, body, on=["west"])
+    previewed()
+    assert "adopted as it runs" in fleet.moorage("review", "--preview=preview.json").stdout
+    fleet.up()
+
+    fleet.workloads["api"]["mode"] = "federated"
+    fleet.manifests["web"] = [changed(web, image="web:2")]
+    previewed()
+    assert (
+        "rolling restart, at least 2 ready"
+        in fleet.moorage("review", "--preview=preview.json").stdout
+    )
+    fleet.manifests["web"] = [web]
+    blocked = fleet.moorage("review", "--preview=preview.json", code=1).stdout
+    assert f"Pulumi would update cluster/west/Deployment/{place.namespace}/web" in blocked

@@ -1,0 +1,260 @@
+"""What is refused at adoption, at a takeover, on drift and on a change of mode."""
+
+import pytest
+
+from moorage.model.objects import Ref, with_metadata
+from moorage.problems import Refused
+from sandbox.api import new
+from tests.support import objects
+from tests.support.objects import changed, deployment, policy, service, weighted, with_spec
+
+WEB = deployment("web")
+NEXT = changed(WEB, image="web:2")
+
+
+@pytest.mark.parametrize("mode", ["managed", "federated"])
+@pytest.mark.parametrize("live", [NEXT, changed(WEB, args=["--extra"]), with_spec(WEB, replicas=5)])
+def test_adoption_takes_no_difference(bench, mode, live):
+    bench.run("west", live)
+    bench.declare(WEB, mode=mode)
+    assert "Deployment/shop/web in west is not what the files say" in bench.refusal()
+    bench.allow()
+    assert bench.accepted().steps[0].action == "update"
+
+
+def test_a_manifest_without_defaults_equals_its_live_object(bench):
+    bench.run("west", changed(WEB, resources={"limits": {"cpu": "500m"}}))
+    bench.declare(changed(WEB, resources={"limits": {"cpu": 0.5}}))
+    plan = bench.accepted()
+    assert ([each.how for each in plan.resources], plan.writes) == (["import"], [])
+
+
+@pytest.mark.parametrize(
+    ("marks", "steps"),
+    [
+        ({"annotations": {"meta.helm.sh/release-name": "shop"}}, "Never run `helm uninstall`"),
+        ({"annotations": {"argocd.argoproj.io/tracking-id": "shop:x"}}, "--cascade=false"),
+        ({"labels": {"kustomize.toolkit.fluxcd.io/name": "shop"}}, "flux suspend"),
+        ({"labels": {"karmada.io/managed": "true"}}, "preserveResourcesOnDeletion"),
+        ({"labels": {"addonmanager.kubernetes.io/mode": "Reconcile"}}, "AKS rewrites it"),
+        ({"ownerReferences": [{"kind": "Shop", "name": "one"}]}, "its controller would undo"),
+    ],
+)
+def test_another_writer_has_to_let_go_first(bench, marks, steps):
+    owned = service("web")
+    owned["metadata"] |= marks
+    bench.run("west", owned)
+    entry = bench.declare(owned)
+    assert steps in bench.refusal()
+    bench.allow()
+    bench.apply()
+    del entry["allow"]
+    bench.accepted()
+
+
+def test_an_observed_difference_is_reported_and_never_refused(bench):
+    bench.run("west", NEXT)
+    bench.declare(WEB, mode="observed", on="west east")
+    plan = bench.accepted()
+    assert [each.how for each in plan.resources] == ["read"]
+    assert "web:2" in str(plan.drift[0])
+    assert "is not in east" in str(plan.drift[1])
+
+
+def test_files_that_follow_the_drift_need_no_write(bench):
+    bench.declare(WEB)
+    bench.apply()
+    bench.run("west", NEXT)
+    assert "changed outside moorage" in bench.refusal()
+    bench.declare(NEXT)
+    assert bench.accepted().steps[0].action == "keep"
+
+
+def test_a_word_for_one_overwrite_does_not_excuse_the_next(bench):
+    bench.declare(WEB)
+    bench.apply()
+    bench.run("west", NEXT)
+    bench.allow()
+    bench.accepted()
+    bench.run("west", changed(WEB, image="web:3"))
+    assert "web:3" in bench.refusal()
+
+
+def test_a_field_that_only_runs_is_kept_by_pulumi_and_stops_a_takeover(bench):
+    entry = bench.declare(WEB)
+    bench.apply()
+    bench.run("west", changed(WEB, args=["--extra"]))
+    assert not bench.accepted().steps[0].changes
+    entry["mode"] = "federated"
+    assert 'args is absent in the files and ["--extra"] live' in bench.refusal()
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("managed", "federated"),
+        ("federated", "managed"),
+        ("managed", "observed"),
+        ("federated", "observed"),
+    ],
+)
+def test_mode_and_content_never_change_together(bench, first, second):
+    bench.declare(WEB, mode=first)
+    bench.apply()
+    bench.declare(NEXT, mode=second)
+    assert f"web goes from {first} to {second}, and in the same run" in bench.refusal()
+    bench.declare(WEB, mode=second)
+    bench.accepted()
+
+
+def test_a_hold_is_not_lifted_while_leaving_karmada(bench):
+    entry = bench.declare(WEB, mode="federated")
+    bench.apply()
+    entry["placement"]["hold"] = ["west"]
+    bench.apply()
+    bench.declare(WEB, mode="managed")
+    assert "would leave Karmada and lift its hold" in bench.refusal()
+
+
+@pytest.mark.parametrize(
+    ("old", "edited"),
+    [
+        (WEB, with_spec(WEB, selector={"matchLabels": {"tier": "front"}})),
+        (objects.bare_pod("web"), objects.bare_pod("web", nodeSelector={"agentpool": "apps"})),
+        (
+            objects.claim("web", storageClassName=""),
+            objects.claim("web", storageClassName="", accessModes=["ReadWriteMany"]),
+        ),
+        (objects.job("web"), objects.job("web", image="web:2")),
+        (service("web"), service("web", clusterIP="None")),
+    ],
+)
+@pytest.mark.parametrize("mode", ["managed", "federated"])
+def test_a_replacement_is_refused_until_allowed(bench, old, edited, mode):
+    bench.declare(old, mode=mode)
+    bench.apply()
+    bench.declare(edited, mode=mode)
+    assert "and created again" in bench.refusal()
+    bench.allow()
+    if mode == "federated":
+        assert "Karmada replaces nothing" in bench.refusal()
+    else:
+        assert [each.verb for each in bench.accepted().writes] == ["replace"]
+
+
+def test_a_template_that_was_edited_in_the_control_plane_is_drift(bench):
+    bench.declare(WEB, mode="federated")
+    bench.apply()
+    bench.put("", changed(bench.live[""][Ref.of(WEB)], image="web:9"))
+    assert "was changed in the control plane" in bench.refusal()
+
+
+@pytest.mark.parametrize(
+    ("foreign", "said"),
+    [
+        (policy("all", "shop", WEB, priority=5), "would claim Deployment/shop/web first"),
+        (
+            objects.tag_override("tags", WEB, "west", "9"),
+            "would change Deployment/shop/web in west",
+        ),
+        (
+            with_metadata(WEB, annotations={"propagationpolicy.karmada.io/name": "old"}),
+            "a claim sticks",
+        ),
+        (NEXT, "The control plane has another Deployment/shop/web"),
+    ],
+)
+def test_what_the_control_plane_holds_already_can_stop_a_takeover(bench, foreign, said):
+    bench.run("west", WEB)
+    bench.put("", foreign)
+    bench.declare(WEB, mode="federated")
+    assert said in bench.refusal()
+
+
+def test_a_policy_that_reaches_a_member_outside_the_stack(bench):
+    bench.put("", new("cluster.karmada.io/v1alpha1", "Cluster", "stranger", spec={}))
+    bench.policies = [policy("web", "shop", WEB, placement={})]
+    bench.declare(WEB, on=None, mode="federated")
+    assert "would also send Deployment/shop/web to stranger" in bench.refusal()
+
+
+def test_a_policy_that_aborts_on_conflict_would_never_take_over(bench):
+    bench.run("west", WEB)
+    bench.policies = [
+        policy("web", "shop", WEB, placement=weighted(west=1), conflictResolution="Abort")
+    ]
+    bench.declare(WEB, on=None, mode="federated")
+    assert "told to abort on conflicts" in bench.refusal()
+
+
+@pytest.mark.parametrize(
+    ("placement", "said"),
+    [
+        (weighted(west=1, east=1), "may divide Deployment/shop/web as 1/2 or 2/1"),
+        (
+            {"replicaScheduling": {"weightPreference": {"dynamicWeight": "AvailableReplicas"}}},
+            "can move its running pods",
+        ),
+    ],
+)
+def test_a_document_whose_division_is_open_does_not_take_over_unasked(bench, placement, said):
+    bench.run("west", WEB)
+    bench.run("east", with_spec(WEB, replicas=1))
+    bench.policies = [policy("web", "shop", WEB, placement=placement)]
+    bench.declare(with_spec(WEB, replicas=3), on=None, mode="federated")
+    assert said in bench.refusal()
+
+
+def test_an_override_document_and_its_template_change_in_separate_runs(bench):
+    bench.declare(WEB, mode="federated")
+    bench.apply()
+    bench.policies = [objects.tag_override("tags", WEB, "west", "9")]
+    assert bench.accepted().steps[0].verdict.effect == "rolling restart"
+    bench.declare(changed(WEB, args=["-v"]), mode="federated")
+    assert "would roll out each in turn" in bench.refusal()
+
+
+def test_a_live_autoscaler_rules_out_weights_and_a_federated_stateful_set(bench):
+    database = objects.stateful_set("db")
+    bench.run(
+        "west",
+        WEB,
+        objects.autoscaler("web"),
+        database,
+        objects.autoscaler("db", kind="StatefulSet"),
+    )
+    bench.declare(WEB, weights={"west": 1})
+    bench.declare(database, key="db", mode="federated")
+    refusal = bench.refusal()
+    assert "so they cannot be divided" in refusal
+    assert "Karmada would undo what the autoscaler of StatefulSet/shop/db does" in refusal
+
+
+def test_a_claim_keeps_its_storage_class_through_a_takeover(bench):
+    bench.run("west", objects.claim("data", storageClassName="default"))
+    bench.declare(objects.claim("data"), mode="federated")
+    assert "Write `storageClassName: default`" in bench.refusal()
+
+
+def test_a_secret_from_live_has_to_be_the_same_everywhere(bench):
+    for cluster, value in (("west", "b25l"), ("east", "dHdv")):
+        bench.run(cluster, new("v1", "Secret", "key", "shop", data={"k": value}))
+    bench.declare(
+        on="west east",
+        namespace="shop",
+        secrets={"key": {"from": "live"}, "none": {"from": "live"}},
+    )
+    refusal = bench.refusal()
+    assert "has other values in east than in west" in refusal
+    assert "no cluster has one" in refusal
+    assert "b25l" not in refusal
+
+
+def test_unjoining_is_refused_while_a_placement_names_the_member(bench):
+    bench.declare(WEB, on="west east", mode="federated")
+    bench.apply()
+    del bench.clusters["east"]["join"]
+    with pytest.raises(Refused, match="names east, which is not a member"):
+        bench.plan()
+    bench.declare(WEB, mode="federated")
+    assert [step.action for step in bench.accepted().steps if step.cluster == "east"] == ["release"]

@@ -1,0 +1,104 @@
+"""Reports stay text, stay within their limit, and put the worst first."""
+
+import json
+import re
+
+import pytest
+
+from moorage.applied import LastApplied
+from moorage.files.reading import parse_documents
+from moorage.karmada.prepare import PreparedControlPlane
+from moorage.plan.facts import Facts
+from moorage.reports import review, status
+from moorage.reports.engine_steps import unexplained
+from moorage.reports.preview import verdict_text
+from moorage.reports.rows import rows_of
+from tests.plan.bench import Bench
+from tests.support.objects import changed, deployment, with_spec
+
+HOSTILE = "<img src=x> | **b** [a](http://x.example) `c` @all \x1b[2J\u202e\n# h"
+WEB = deployment("web")
+
+
+def review_of(plan):
+    return review.Review(
+        "prod", rows_of(plan, []), plan.problems, plan.warnings, [], plan.unchecked, plan.steps
+    )
+
+
+def test_a_hostile_name_or_value_stays_text():
+    bench = Bench()
+    body = with_spec(WEB, strategy={"type": "Recreate"})
+    bench.declare(body, key=HOSTILE.partition("\x1b")[0])
+    bench.apply()
+    bench.declare(changed(body, image=HOSTILE), key=HOSTILE.partition("\x1b")[0])
+    plan = bench.plan()
+    markdown = review.as_markdown(review_of(plan))
+    facts = Facts(dict.fromkeys(bench.clusters))
+    shown = status.as_text(status.Status(bench.stack(), plan, facts, PreparedControlPlane(), []))
+    for text in (
+        markdown,
+        verdict_text(plan, [], []),
+        shown,
+        str(plan.problems[0]),
+        json.dumps(review.as_json(review_of(plan))),
+    ):
+        assert "img src=x" in text
+        assert not re.search("[\x1b\u202e]|^# h", text, re.MULTILINE)
+    assert not re.search(r"<img|\*\*b|\[a\]|`c`|@all|http://", markdown)
+    assert {line.count("|") for line in markdown.splitlines() if "|" in line} == {6}
+
+
+def test_a_long_review_is_cut_at_its_harmless_end():
+    bench = Bench()
+    for number in range(500):
+        bench.declare(deployment(f"w{number}"), key=f"w{number}")
+    bench.workloads["w499"]["manifests"][0]["spec"]["strategy"] = {"type": "Recreate"}
+    bench.apply()
+    for entry in bench.workloads.values():
+        entry["manifests"] = [changed(entry["manifests"][0], image="x" * 100)]
+    markdown = review.as_markdown(review_of(bench.plan()))
+    assert 60_000 < len(markdown) <= review.LIMIT
+    assert markdown.startswith("**prod: BLOCKED. 1 outage, 499 rolling restarts, 0 deletions.**")
+    assert markdown.index("| w499 |") < markdown.index("| w0 |")
+    assert "more lines did not fit" in markdown
+
+
+def test_pods_that_move_get_bars():
+    bench = Bench()
+    bench.declare(deployment("web", replicas=6), weights={"west": 2, "east": 1})
+    bench.apply()
+    bench.declare(deployment("web", replicas=6), weights={"west": 1, "east": 2})
+    assert "    east  ██   2 → ████ 4\n    west  ████ 4 → ██   2" in review.as_markdown(
+        review_of(bench.plan())
+    )
+
+
+@pytest.mark.parametrize(
+    ("operation", "name", "retained", "explained"),
+    [
+        ("update", "cluster/west/Deployment/shop/web", True, True),
+        ("replace", "cluster/west/Deployment/shop/web", True, False),
+        ("update", "cluster/west/Deployment/shop/api", True, False),
+        ("delete", "cluster/west/Deployment/shop/api", True, False),
+        ("delete", "cluster/west/Deployment/shop/old", True, True),
+        ("delete", "cluster/west/Deployment/shop/old", False, False),
+        ("update", "aks/west/cluster", True, False),
+        ("update", "karmada/release", False, False),
+    ],
+)
+def test_a_step_that_the_plan_does_not_explain_blocks(operation, name, retained, explained):
+    bench = Bench()
+    for key in ("web", "api", "old"):
+        bench.declare(deployment(key), key=key)
+    bench.apply()
+    bench.declare(changed(WEB, image="web:2"))
+    del bench.workloads["old"]
+    urn = f"urn:pulumi:dev::fleet::moorage:index:Fleet$kubernetes:apps/v1:Deployment::{name}"
+    preview = {"steps": [{"op": operation, "urn": urn, "oldState": {"retainOnDelete": retained}}]}
+    document = parse_documents(json.dumps(preview), "preview.json")[0]
+    assert (
+        not unexplained(
+            document, bench.plan(), PreparedControlPlane(), [], LastApplied(bench.entries)
+        )
+    ) == explained
