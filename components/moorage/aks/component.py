@@ -62,7 +62,7 @@ class AksCluster(pulumi.ComponentResource):
         with as_run_errors():
             model = load(name, validate(AksConfig, where, "args"), where, Path.cwd(), "")
             needed = {name} if args.get("kubeconfig") else set()
-            prepared = prepare([model], LastApplied(own), self, needed)[name]
+            prepared = prepare([model], LastApplied(own), self, needed).clusters[name]
         for warning in (*model.warnings, *prepared.warnings):
             pulumi.log.warn(str(warning), self)
         for note in prepared.notes:

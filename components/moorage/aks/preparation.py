@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import pulumi
 from pulumi.runtime.sync_await import _sync_await
 
+from moorage.aks.effects import Effect
 from moorage.aks.leaving import plan_departures
 from moorage.aks.model import AksModel
 from moorage.aks.provider import Azure
@@ -31,13 +32,20 @@ class PreparedCluster(Surveyed):
         return self.plan.pools_after
 
 
+@dataclass(frozen=True)
+class Prepared:
+    clusters: dict[str, PreparedCluster]
+    effects: list[Effect]
+    """Of these clusters, and of those that left the files."""
+
+
 def prepare(
     models: Sequence[AksModel],
     applied: LastApplied,
     parent: pulumi.Resource | None,
     kubernetes_needed: Collection[str],
     own_kubeconfigs: OwnKubeconfigs | None = None,
-) -> dict[str, PreparedCluster]:
+) -> Prepared:
     """Registers only providers."""
     own = own_kubeconfigs or {}
     owner = parent.pulumi_resource_type if parent else ""
@@ -46,7 +54,9 @@ def prepare(
     sources = {model.name: Azure(model, parent) for model in models}
     found = _sync_await(survey(list(sources.values()), applied, kubernetes_needed, own))
     refuse_if_any(refusals(found))
-    return {
+    clusters = {
         name: PreparedCluster(each.plan, each.kubeconfig, sources[name])
         for name, each in found.items()
     }
+    effects = [effect for each in found.values() for effect in each.plan.findings.effects]
+    return Prepared(clusters, effects + departures.effects)

@@ -13,6 +13,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from moorage.karmada import names
 from moorage.karmada.config import ControlPlaneConfig
+from moorage.model.access import one_context
 from moorage.problems import Json
 
 CA = "ca"
@@ -115,14 +116,7 @@ def admin_kubeconfig(keys: Keys, server: str) -> Json:
         "client-certificate-data": encoded(keys[ADMIN].certificate),
         "client-key-data": encoded(keys[ADMIN].key),
     }
-    return {
-        "apiVersion": "v1",
-        "kind": "Config",
-        "current-context": "karmada",
-        "contexts": [{"name": "karmada", "context": {"cluster": "karmada", "user": "karmada"}}],
-        "clusters": [{"name": "karmada", "cluster": cluster}],
-        "users": [{"name": "karmada", "user": user}],
-    }
+    return one_context("karmada", cluster, user)
 
 
 def _authority(name: str, now: datetime) -> KeyPair:

@@ -10,6 +10,7 @@ from moorage.karmada.objects import describe, manifest
 from moorage.karmada.records import Registration, Traits, as_text
 from moorage.live.client import ApiError, Client
 from moorage.live.waiting import wait_until
+from moorage.model.access import one_context
 from moorage.problems import Json
 
 _TOKEN_SECONDS = 60
@@ -142,14 +143,7 @@ def _authorities(link: Link, issued: dict[str, str]) -> str:
 
 def _token_kubeconfig(server: str | None, authorities: str, token: str) -> Json:
     cluster = {"server": server, "certificate-authority-data": authorities}
-    return {
-        "apiVersion": "v1",
-        "kind": "Config",
-        "current-context": "member",
-        "contexts": [{"name": "member", "context": {"cluster": "member", "user": "member"}}],
-        "clusters": [{"name": "member", "cluster": cluster}],
-        "users": [{"name": "member", "user": {"token": token}}],
-    }
+    return one_context("member", cluster, {"token": token})
 
 
 def _remove_dropped(link: Link, old: Link) -> None:

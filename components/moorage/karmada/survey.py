@@ -7,9 +7,8 @@ from moorage.karmada import names, objects, owned
 from moorage.karmada.leaving import etcd_claims
 from moorage.karmada.readiness import running_version
 from moorage.live.client import Client
+from moorage.model.references import is_default_class
 from moorage.problems import CannotRun, Json, Place
-
-_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 
 
 @dataclass(frozen=True)
@@ -49,8 +48,7 @@ def read_host(host: Client) -> HostFacts:
         ),
         has_volume=bool(etcd_claims(host)),
         storage_classes={
-            each["metadata"]["name"]: each["metadata"].get("annotations", {}).get(_DEFAULT_CLASS)
-            == "true"
+            each["metadata"]["name"]: is_default_class(each)
             for each in host.list("storage.k8s.io/v1", "StorageClass")
         },
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from moorage.files.reading import parse_documents, read_document
-from moorage.model.access import KubeconfigSource
+from moorage.model.access import KubeconfigSource, one_context
 from moorage.problems import CannotRun, Json, Place, Problem, Refused, suggest
 
 _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key")
@@ -26,14 +26,7 @@ def resolve(source: KubeconfigSource, base: Path, place: Place | None) -> Json:
     )
     if not cluster.get("server"):
         raise Refused(Problem(place, f'Context "{name}" has no server.', "Repair the kubeconfig."))
-    return {
-        "apiVersion": "v1",
-        "kind": "Config",
-        "current-context": name,
-        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
-        "clusters": [{"name": name, "cluster": cluster}],
-        "users": [{"name": name, "user": user}],
-    }
+    return one_context(name, cluster, user)
 
 
 def _read(source: KubeconfigSource, base: Path, place: Place | None) -> list[tuple[Json, Path]]:

@@ -39,6 +39,7 @@ class Survey:
     clients: dict[str, Client] = field(repr=False)
     """For the clusters that were read, and for the control plane as this run leaves it."""
     facts: Facts = field(repr=False)
+    state: State
 
 
 def reached_clusters(stack: Stack, state: State) -> set[str]:
@@ -66,15 +67,14 @@ def own_kubeconfigs(stack: Stack) -> dict[str, Callable[[], Json]]:
     }
 
 
-def through_azure(stack: Stack, applied: LastApplied) -> set[str]:
-    return reached_clusters(stack, State(applied)) - own_kubeconfigs(stack).keys()
+def through_azure(stack: Stack, state: State) -> set[str]:
+    return reached_clusters(stack, state) - own_kubeconfigs(stack).keys()
 
 
-def survey(stack: Stack, applied: LastApplied, azure: AzureFacts, rehearsed: bool = True) -> Survey:
+def survey(stack: Stack, state: State, azure: AzureFacts, rehearsed: bool = True) -> Survey:
     """Refusals that concern workloads are returned, under `plan.problems`."""
-    state = State(applied)
     kubeconfigs = _kubeconfigs(stack, state, azure)
-    control_plane = _control_plane(stack, applied, kubeconfigs)
+    control_plane = _control_plane(stack, state.applied, kubeconfigs)
     kinds = declared_kinds(stack, state)
     reachable = {**kubeconfigs, CONTROL_PLANE: control_plane.kubeconfig}
     clients: dict[str, Client] = {}
@@ -98,7 +98,7 @@ def survey(stack: Stack, applied: LastApplied, azure: AzureFacts, rehearsed: boo
         rehearse(plan, clients)
     if control_plane.final_kubeconfig:
         clients[CONTROL_PLANE] = Client(control_plane.final_kubeconfig, names.where(CONTROL_PLANE))
-    return Survey(plan, control_plane, kubeconfigs, clients, facts)
+    return Survey(plan, control_plane, kubeconfigs, clients, facts, state)
 
 
 def _kubeconfigs(stack: Stack, state: State, azure: AzureFacts) -> dict[str, Json]:

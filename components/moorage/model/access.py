@@ -5,6 +5,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from moorage.files.validation import Section
+from moorage.problems import Json
 
 
 class KubeconfigSource(Section):
@@ -23,3 +24,15 @@ class KubeconfigSource(Section):
             # Falling back on the current context would aim the stack at whatever was used last.
             raise ValueError("it names no cluster. Set `context`, `path` or `content`.")
         return self
+
+
+def one_context(name: str, cluster: Json, user: Json) -> Json:
+    """A whole kubeconfig."""
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": name,
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+        "clusters": [{"name": name, "cluster": cluster}],
+        "users": [{"name": name, "user": user}],
+    }

@@ -16,6 +16,11 @@ from moorage.model.objects import (
 )
 from moorage.problems import Json
 
+_DEFAULT_CLASS_MARKS = (
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+)
+
 
 @dataclass(frozen=True)
 class Need:
@@ -33,6 +38,10 @@ def needs(body: Json) -> list[Need]:
     # Every namespace gets these two from its cluster.
     given = (("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"))
     return [need for need in dict.fromkeys(found) if (need.ref.kind, need.ref.name) not in given]
+
+
+def is_default_class(storage_class: Json) -> bool:
+    return any(annotations(storage_class).get(mark) == "true" for mark in _DEFAULT_CLASS_MARKS)
 
 
 def _named(body: Json) -> Iterator[tuple[str, object, object]]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from moorage.model.objects import Ref, dig, maps_at, pod_path
-from moorage.model.references import keeps_data, needs
+from moorage.model.references import is_default_class, keeps_data, needs
 from moorage.plan.claims import defines
 from moorage.plan.context import Context, place_of
 from moorage.plan.moves import growth
@@ -11,7 +11,6 @@ from moorage.plan.static import node_ports
 from moorage.plan.steps import Phase, Step, Write
 from moorage.problems import Json, Problem
 
-_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _WRITES = ("create", "update", "replace")
 
 
@@ -71,13 +70,10 @@ def _judge_references(
         dig(c, "spec", "storageClassName") is None and not dig(c, "spec", "volumeName")
         for c in claims
     )
-    if step.live is None and unnamed and "StorageClass" not in facts.forbidden:
-        classes = facts.of_kind("StorageClass")
-        if not any(
-            dig(each, "metadata", "annotations", _DEFAULT_CLASS) == "true" for each in classes
-        ):
-            message = f"{step.cluster} has no default StorageClass, which {step.ref} needs."
-            cx.refuse(place, message, "Name a storageClassName.")
+    asks_for_default = step.live is None and unnamed and "StorageClass" not in facts.forbidden
+    if asks_for_default and not any(map(is_default_class, facts.of_kind("StorageClass"))):
+        message = f"{step.cluster} has no default StorageClass, which {step.ref} needs."
+        cx.refuse(place, message, "Name a storageClassName.")
 
 
 def _wakes(step: Step) -> bool:

@@ -9,8 +9,7 @@ import pulumi
 import pulumi_kubernetes as k8s
 
 from moorage.aks import component as aks
-from moorage.aks.leaving import plan_departures
-from moorage.applied import LastApplied, whole_numbers
+from moorage.applied import whole_numbers
 from moorage.files.project import NAMESPACE, Project, config_of, with_engine_values
 from moorage.files.reading import Document
 from moorage.files.stack import load_stack, stack_from_arguments
@@ -20,7 +19,7 @@ from moorage.live.state import read_last_applied
 from moorage.live.survey import AzureFacts, Survey, own_kubeconfigs, survey, through_azure
 from moorage.model.stack import Stack
 from moorage.plan import names
-from moorage.plan.record import Record
+from moorage.plan.state import State
 from moorage.problems import Problem, Refused
 from moorage.reports.preview import verdict_text
 from moorage.resources.errors import as_run_errors
@@ -83,17 +82,17 @@ class Fleet(pulumi.ComponentResource):
         applied = read_last_applied()
         _refuse_a_second(name)
         super().__init__(names.FLEET_TYPE, name, None, opts)
-        needed = through_azure(stack, applied)
+        state = State(applied)
+        needed = through_azure(stack, state)
         models, own = list(stack.aks.values()), own_kubeconfigs(stack)
-        clusters = aks.prepare(models, applied, self, needed, own)
-        effects = [effect for each in clusters.values() for effect in each.plan.findings.effects]
-        effects += plan_departures(models, applied, names.FLEET_TYPE, own).effects
+        in_azure = aks.prepare(models, applied, self, needed, own)
+        clusters = in_azure.clusters
         azure = AzureFacts(
             {key: each.kubeconfig for key, each in clusters.items() if each.kubeconfig},
             {key: each.pools for key, each in clusters.items()},
-            effects,
+            in_azure.effects,
         )
-        found = survey(stack, applied, azure)
+        found = survey(stack, state, azure)
         warnings = [*stack.warnings, *found.control_plane.warnings, *found.plan.warnings]
         for warning in (*warnings, *(w for each in clusters.values() for w in each.warnings)):
             pulumi.log.warn(str(warning), self)
@@ -107,11 +106,9 @@ class Fleet(pulumi.ComponentResource):
             for key, prepared in clusters.items()
             for resource in aks.AksCluster.from_prepared(key, prepared, child).ready
         ]
-        self._register(stack, found, applied, pools)
+        self._register(stack, found, pools)
 
-    def _register(
-        self, stack: Stack, found: Survey, applied: LastApplied, pools: list[pulumi.Resource]
-    ) -> None:
+    def _register(self, stack: Stack, found: Survey, pools: list[pulumi.Resource]) -> None:
         child = pulumi.ResourceOptions(parent=self)
         # Each provider is a process that loads its cluster's whole schema.
         used = {each.cluster for each in found.plan.resources}
@@ -128,7 +125,7 @@ class Fleet(pulumi.ComponentResource):
                 opts=child,
             )
             for cluster, kubeconfig in found.kubeconfigs.items()
-            if cluster in used or names.provider(cluster) in applied.entries
+            if cluster in used or names.provider(cluster) in found.state.applied.entries
         }
         prerequisites: list[Dependency] = list(pools)
         members: list[pulumi.Resource] = []
@@ -139,7 +136,7 @@ class Fleet(pulumi.ComponentResource):
             self.kubeconfig = plane.kubeconfig.apply(_optional)
             prerequisites.append(plane.ready)
         workloads = Workloads(self, found, providers, stack.wait_seconds)
-        self.ready = workloads.register(Record.from_state(applied), prerequisites, members)
+        self.ready = workloads.register(prerequisites, members)
         # As an output, the last wait holds up the end of the run, and with it every deletion.
         self.register_outputs({"workloads": self.ready.apply(lambda _: len(stack.workloads))})
 

@@ -15,7 +15,7 @@ from moorage.model import marks
 from moorage.model.objects import Ref, labels
 from moorage.plan import names
 from moorage.plan.names import CONTROL_PLANE
-from moorage.plan.record import FORMAT, Record, ref_as_json
+from moorage.plan.record import FORMAT, ref_as_json
 from moorage.plan.steps import Phase, Step, Tracking
 from moorage.problems import Json, refuse_if_any
 from moorage.resources.dynamic import Preserve, ReleaseGate
@@ -45,13 +45,12 @@ class Workloads:
 
     def register(
         self,
-        before: Record,
         prerequisites: Sequence[Dependency],
         members: Sequence[pulumi.Resource],
     ) -> pulumi.Output[Any]:
         """Returns what resolves when the last wait is over."""
         self.members = list(members)
-        done = self._after([*prerequisites, self._record(before)], self._count_pods)
+        done = self._after([*prerequisites, self._record()], self._count_pods)
         for phase in Phase:
             ready = self._after([done], partial(self._prepare, phase))
             tracked = (each for each in self.plan.resources if each.phase == phase)
@@ -68,11 +67,11 @@ class Workloads:
             )
         return self._after([done], self._print_receipt)
 
-    def _record(self, before: Record) -> pulumi.Output[Any]:
+    def _record(self) -> pulumi.Output[Any]:
         record = self.plan.record
         if not (record.copies or record.writes):
             return pulumi.Output.from_input(None)
-        packed = record.pack(before)
+        packed = record.pack(self.survey.state.record)
         wanted = {"format": FORMAT, "copies": pulumi.Output.secret(packed), "writes": record.writes}
         stash = pulumi.Stash(names.RECORD, input=wanted, opts=self._child())
 
