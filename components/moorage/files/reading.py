@@ -160,6 +160,7 @@ class _Builder:
         self.next_event = parser.get_event
         self.label = label
         self.anchors: dict[str, tuple[Any, Any, int]] = {}
+        self.heights: dict[int, tuple[int, Any]] = {}
         self.values = 0
         self.repeated = 0
 
@@ -205,7 +206,7 @@ class _Builder:
         if self.repeated > MAX_ALIAS_VALUES:
             message = f"Aliases repeat more than {MAX_ALIAS_VALUES:,} values."
             raise self.refuse(event, message, "Nest fewer aliases in each other.")
-        if _height(data) > MAX_DEPTH // 2:
+        if self.height(data) > MAX_DEPTH // 2:
             raise self.refuse(event, "This alias nests too deeply.", "Flatten it.")
         return data, lines
 
@@ -242,7 +243,12 @@ class _Builder:
             data = other | data
         return data, lines
 
-
-def _height(data: Any) -> int:
-    children = data.values() if isinstance(data, dict) else data if isinstance(data, list) else ()
-    return 1 + max(map(_height, children), default=0)
+    def height(self, data: Any) -> int:
+        """Each value is measured once, however often aliases repeat it."""
+        if not isinstance(data, dict | list):
+            return 1
+        if id(data) not in self.heights:
+            children = data.values() if isinstance(data, dict) else data
+            # Holding the value keeps its id from being used again.
+            self.heights[id(data)] = (1 + max(map(self.height, children), default=0), data)
+        return self.heights[id(data)][0]
