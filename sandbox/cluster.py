@@ -150,6 +150,7 @@ class Cluster(Api):
             f"--service-account-private-key-file={self.folder / 'tls.key'}",
             f"--root-ca-file={self.folder / 'ca.crt'}",
             f"--flex-volume-plugin-dir={self.folder / 'volume-plugins'}",
+            "--horizontal-pod-autoscaler-sync-period=2s",
             "--secure-port=0",
         )
 

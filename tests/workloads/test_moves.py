@@ -3,13 +3,13 @@
 import pytest
 
 from sandbox.api import dig
+from sandbox.processes import wait_for
 from tests.support.objects import (
     autoscaler,
     changed,
     container_patch,
     daemon_set,
     deployment,
-    image_of,
     service,
 )
 
@@ -133,21 +133,32 @@ def test_destroy_leaves_a_held_fix_alone(box, fleet, place):
 
 
 def test_an_autoscalers_count_is_not_undone_in_any_mode(box, fleet, place):
-    web, west = deployment("web", place.namespace), box.cluster("west")
-    place.start(web, autoscaler("web", place.namespace), on=["west", "east"])
+    """web's autoscaler is in the files. That of api is only in the members."""
+    ns, west = place.namespace, box.cluster("west")
+    web, api = deployment("web", ns), deployment("api", ns)
+    place.start(web, api, autoscaler("web", ns), autoscaler("api", ns), on=["west", "east"])
     place.settle()
-    fleet.discover(place.namespace)
-    for number, mode in enumerate(("observed", "managed", "federated")):
+    fleet.discover(ns)
+    fleet.manifests["api"] = fleet.manifests["api"][:1]
+
+    def counts():
+        return [dig(west.read(each), "spec", "replicas") for each in (web, api)]
+
+    for count, mode in enumerate(("observed", "managed", "federated"), start=3):
         fleet.set_mode(mode)
         fleet.up()
-        # As the autoscaler does it. No metrics exist here for it to act on.
-        west.patch(web, {"spec": {"replicas": 3 + number}}, "/scale")
+        # No metrics exist here. The real controller does act on a higher minimum.
+        west.patch(autoscaler("api", ns), {"spec": {"minReplicas": count}})
+        west.patch(web, {"spec": {"replicas": count}}, "/scale")
+        wait_for("the autoscaler", lambda count=count: counts() == [count, count])
+        west.patch(autoscaler("api", ns), {"spec": {"minReplicas": 1}})
         place.settle()
         if mode != "observed":
-            fleet.manifests["web"][0] = changed(fleet.manifests["web"][0], image=f"web:{mode}")
+            for key, bodies in fleet.manifests.items():
+                bodies[0] = changed(bodies[0], image=f"{key}:{mode}")
             fleet.up()
-            assert image_of(west.read(web)) == f"web:{mode}"
-        assert dig(west.read(web), "spec", "replicas") == 3 + number
+            assert place.images(None, "west") == {f"web:{mode}", f"api:{mode}"}
+        assert counts() == [count, count]
     fleet.assert_settled(refresh=True)
     before = place.uids()
     fleet.succeed("destroy")
