@@ -81,6 +81,14 @@ class Sandbox(Engine):
         """The control plane. Waits for one that is starting; raises if there is none."""
         return self._control_plane.running()
 
+    def stop_karmada(self) -> None:
+        """Kill the control plane's processes, and start none until `resume_karmada`."""
+        self._control_plane.suspend()
+
+    def resume_karmada(self) -> None:
+        """Returns once it runs again, with its data."""
+        self._control_plane.resume()
+
     def lose_karmada_data(self) -> None:
         """Give the control plane an empty etcd, as after the loss of its volume."""
         self._control_plane.lose_data()

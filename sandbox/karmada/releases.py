@@ -58,6 +58,7 @@ class ControlPlaneRunner:
         self._servers: list[Server] = []
         self._failure = ""
         self._losses = 0
+        self._suspended = False
         self._release.on_change(Loop(self._reconcile, stopped))
 
     def running(self) -> Cluster:
@@ -69,6 +70,14 @@ class ControlPlaneRunner:
             raise SandboxError("No control plane runs: the host has no release of the chart.")
         return self._plane
 
+    def suspend(self) -> None:
+        self._suspended = True
+        self._reconcile(None)
+
+    def resume(self) -> None:
+        self._suspended = False
+        self._reconcile(None)
+
     def lose_data(self) -> None:
         """Leave a bare API server on an empty etcd, until the release changes."""
         self.running()
@@ -79,7 +88,7 @@ class ControlPlaneRunner:
             self._start(self._installed, None)
 
     def _wanted(self) -> Installation | None:
-        if not (objects := self._release.objects()):
+        if self._suspended or not (objects := self._release.objects()):
             return None
         deployment, secret, service = objects
         marks = deployment["metadata"]["annotations"]

@@ -24,7 +24,6 @@ class Scene:
         self.lines = {
             "member": Line(box.cluster("west").port),
             "host": Line(box.cluster("host").port),
-            "control-plane": Line(box.karmada_port),
         }
         self.project.clusters["west"] = self.lines["member"].access(box.cluster("west"), folder)
         self.host = self.lines["host"].access(box.cluster("host"), folder)
@@ -43,24 +42,34 @@ class Scene:
         self.place.settle()
         self.identity = self.place.identity()
 
-    def interrupt(self, command, at, line=None):
+    def interrupt(self, command, at, line="member"):
         """The fault strikes when Pulumi prints a line that matches `at`."""
-        struck, line = [], self.lines.get(line or self.fault)
+        struck = []
 
         def strike(text, session):
-            if not struck and re.search(at, text):
-                struck.append(text)
-                end_session(session) if self.fault == "kill" else line.cut()
+            if struck or not re.search(at, text):
+                return
+            struck.append(text)
+            match self.fault:
+                case "kill":
+                    end_session(session)
+                case "member":
+                    self.lines[line].cut()
+                case "control-plane":
+                    self.box.stop_karmada()
 
         self.project.config["waitSeconds"] = 5
         result = self.project.run(command, on_line=strike, args=["--parallel=2"])
-        self.project.config["waitSeconds"] = 25
+        self.project.config["waitSeconds"] = 60
+        match self.fault:
+            case "kill":
+                self.project.command("pulumi", "cancel", "--yes", "--stack=dev")
+            case "member":
+                self.lines[line].mend()
+            case "control-plane":
+                self.box.resume_karmada()
         assert struck and result.code, result.text
         assert "Traceback" not in result.text, result.text
-        if self.fault == "kill":
-            self.project.command("pulumi", "cancel", "--yes", "--stack=dev")
-        else:
-            line.mend()
 
     def finish(self, command="up"):
         self.project.succeed(command)
@@ -79,13 +88,9 @@ def importing(scene):
 
 
 def installing(scene):
-    endpoint = f"https://127.0.0.1:{scene.lines['control-plane'].port}"
-    service = {"type": "NodePort", "nodePort": scene.box.karmada_port}
     scene.project.clusters["host"] = scene.host
-    scene.project.config["controlPlane"] = hosted(
-        scene.box, endpoint=endpoint, service=service, timeoutSeconds=20
-    )
-    scene.interrupt("up", r"karmada/release creating", "host" if scene.fault == "member" else None)
+    scene.project.config["controlPlane"] = hosted(scene.box, timeoutSeconds=12)
+    scene.interrupt("up", r"karmada/release creating", "host")
     scene.project.config["controlPlane"]["timeoutSeconds"] = 120
     scene.finish()
 
