@@ -18,14 +18,21 @@ def _adopt(box: Sandbox, folder: Path, count: int) -> dict[str, Cost]:
     name = f"scale-{count}"
     fleets.start(box.cluster("east"), name, count)
     project = fleets.project(box, folder / name)
-    return {
-        "`discover`": of_command(
-            ["moorage", "discover", "--context=east", "-n", name], project, box.env
-        ),
+    discover = ["moorage", "discover", "--context=east", "-n", name]
+    costs = {
+        "`discover`": of_command(discover, project, box.env),
         "`check`": of_command(["moorage", "check"], project, box.env),
-        # Writing the whole state after each step grows with the square, whatever the program does.
-        "first `up`, without checkpoints": of_pulumi(
-            box, "up", project, changes=True, checkpoints=False
+        # Building the whole state after each step grows with the square, whatever the program does.
+        "import, without checkpoints": of_pulumi(box, "up", project, True, checkpoints=False),
+        "next preview, without checkpoints": of_pulumi(
+            box, "preview", project, False, checkpoints=False
         ),
-        "next preview": of_pulumi(box, "preview", project, changes=False),
+    }
+    # This run stores the provider's own spelling of what it imported, once for each resource.
+    of_pulumi(box, "up", project, False, checkpoints=False)
+    manifest = project / f"stacks/dev/workloads/{name}/app-0.yaml"
+    manifest.write_text(manifest.read_text().replace("app-0:1", "app-0:2"))
+    return costs | {
+        "preview of one edit": of_pulumi(box, "preview", project, True),
+        "`up` of one edit": of_pulumi(box, "up", project, True),
     }

@@ -41,7 +41,12 @@ def measure(box: Sandbox, folder: Path) -> Iterator[Row]:
         "service": {"type": "NodePort"},
         "chart": str(box.chart),
     }
-    ours = fleets.project(box, folder / "takeover", clusters=clusters, controlPlane=settings)
+    plane = fleets.project(box, folder / "plane", clusters=clusters, controlPlane=settings)
+    of_pulumi(box, "up", plane, changes=True)
+    # Like both peers, the measured stack finds Karmada installed and the member joined.
+    existing = {"kubeconfig": {"path": str(box.karmada.kubeconfig)}}
+    member = {"west": clusters["west"]}
+    ours = fleets.project(box, folder / "takeover", clusters=member, controlPlane=existing)
     of_pulumi(box, "up", ours, changes=True)
     theirs = _promote_each(box, folder)
 

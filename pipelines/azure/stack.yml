@@ -37,6 +37,8 @@ steps:
           Schedule) exec moorage status --stack "$STACK" ;;
         esac
         cd "$AGENT_TEMPDIRECTORY"
+        # A preview stores nothing, yet would build the whole state anew after each step.
+        export PULUMI_SKIP_CHECKPOINTS=true
         # A preview that fails still gets its review, which says why and blocks.
         pulumi preview --cwd "$BUILD_SOURCESDIRECTORY" --stack "$STACK" --json > preview.json || failed=1
         moorage review --cwd "$BUILD_SOURCESDIRECTORY" --stack "$STACK" --preview preview.json > review.md || failed=1

@@ -48,6 +48,8 @@ jobs:
           GH_TOKEN: ${{ github.token }}
           PULL_REQUEST: ${{ github.event.pull_request.number }}
         run: |
+          # A preview stores nothing, yet would build the whole state anew after each step.
+          export PULUMI_SKIP_CHECKPOINTS=true
           # A preview that fails still gets its review, which says why and blocks.
           pulumi preview --stack "$STACK" --json > "$RUNNER_TEMP/preview.json" || failed=1
           moorage review --stack "$STACK" --preview "$RUNNER_TEMP/preview.json" > "$RUNNER_TEMP/review.md" || failed=1
