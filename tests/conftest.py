@@ -13,6 +13,14 @@ from tests.support.shared_karmada import MEMBERS, SharedKarmada
 from tests.support.watching import Place
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--one-stack-each",
+        action="store_true",
+        help="run each of the shared applications and AKS clusters alone, which takes longer",
+    )
+
+
 def pytest_configure():
     # End as on Ctrl-C, so that fixtures stop what they started.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -44,6 +52,13 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs the folder ../shared, with real input that is not in the repository")
     return folder
+
+
+@pytest.fixture
+def batches(request):
+    """Splits named cases into those that share a stack."""
+    apart = request.config.getoption("--one-stack-each")
+    return lambda cases: [{name: case} for name, case in cases.items()] if apart else [cases]
 
 
 @pytest.fixture(scope="session")

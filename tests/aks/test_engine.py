@@ -64,20 +64,24 @@ def renamed(body, name):
     return body | {"id": f"{body['id'].rpartition('/')[0]}/{name}", "name": name}
 
 
-def test_every_recorded_cluster_is_imported_with_no_write(box, azure, shared, arm_schema):
+def test_every_recorded_cluster_is_imported_with_no_write(
+    box, shared, arm_schema, batches, tmp_path
+):
     bodies = {
         path.stem: samples.arm_body(path, arm_schema) for path in samples.sample_files(shared)
     }
     bodies |= samples.derived(shared) | {
         "source-example": samples.source_example(shared, arm_schema)
     }
-    azure.found(**{name: renamed(body, name) for name, body in bodies.items()})
-    imported = {name for op, name in changed_resources(azure.up()) if op == "import"}
-    assert {name.split("/")[1] for name in imported} == set(bodies)
-    azure.assert_settled()
-    azure.assert_settled(refresh=True)
-    azure.succeed("destroy")
-    assert [azure.writes(name) for name in bodies] == [[]] * len(bodies)
+    for batch in batches(bodies):
+        azure = Azure(box, tmp_path / min(batch))
+        azure.found(**{name: renamed(body, name) for name, body in batch.items()})
+        imported = {name for op, name in changed_resources(azure.up()) if op == "import"}
+        assert {name.split("/")[1] for name in imported} == set(batch)
+        azure.assert_settled()
+        azure.assert_settled(refresh=True)
+        azure.succeed("destroy")
+        assert [azure.writes(name) for name in batch] == [[]] * len(batch)
 
 
 def test_observed_to_managed_and_back_writes_nothing(azure):

@@ -54,33 +54,36 @@ def there_and_back(fleet, place):
     return declared
 
 
-def test_every_shared_application_and_dump(box, fleet, shared):
+def start(cluster, body):
+    """With a minimal CRD where it needs one."""
+    group, _, version = body["apiVersion"].rpartition("/")
+    if "istio" in group or "gateway" in group:
+        definition = objects.definition(body["kind"], group)
+        definition["spec"]["versions"][0]["name"] = version
+        definition["metadata"]["annotations"] = {"api-approved.kubernetes.io": "unapproved, a test"}
+        cluster.ensure(definition)
+        name = definition["metadata"]["name"]
+        cluster.kubectl("wait", "--for=condition=Established", f"crd/{name}")
+    cluster.create(body)
+
+
+def test_every_shared_application_and_dump(box, fleet, shared, batches):
     folder = shared / "data/workloads"
     sources = [
         *(folder / name for name in APPLICATIONS),
         *sorted(folder.glob("live-dumps/*.yaml")),
     ]
-    place = Place(box, ("west",), *(f"alone-{number}" for number in range(len(sources))))
-    west = box.cluster("west")
+    west, declared = box.cluster("west"), set()
     west.ensure(new("storage.k8s.io/v1", "StorageClass", "fast", provisioner="disk.csi.azure.com"))
-    for namespace, source in zip(place.namespaces, sources, strict=True):
-        for body in read(source, namespace):
-            group, _, version = body["apiVersion"].rpartition("/")
-            if "istio" in group or "gateway" in group:
-                definition = objects.definition(body["kind"], group)
-                definition["spec"]["versions"][0]["name"] = version
-                definition["metadata"]["annotations"] = {
-                    "api-approved.kubernetes.io": "unapproved, a test"
-                }
-                west.ensure(definition)
-                west.kubectl(
-                    "wait", "--for=condition=Established", f"crd/{definition['metadata']['name']}"
-                )
-            west.create(body)
-    try:
-        declared = there_and_back(fleet, place)
-    finally:
-        place.remove()
+    for batch in batches({f"alone-{number}": each for number, each in enumerate(sources)}):
+        place = Place(box, ("west",), *batch)
+        try:
+            for namespace, source in batch.items():
+                for body in read(source, namespace):
+                    start(west, body)
+            declared |= there_and_back(fleet, place)
+        finally:
+            place.remove()
     assert {
         "StatefulSet",
         "Ingress",
