@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 from moorage.discovery.skipping import Scope, reason_to_skip
-from moorage.model.cleaning import portable
+from moorage.model.cleaning import portable, without_nulls
 from moorage.model.objects import Ref
 from moorage.model.references import Owner, owner_of, scale_target
 from moorage.problems import Json
@@ -40,7 +39,7 @@ class Inventory:
         if reason := reason_to_skip(ref, body, owner, scope):
             self.skip(ref, reason, [cluster])
         else:
-            copy = Copy(_without_nulls(portable(body)), owner)
+            copy = Copy(without_nulls(portable(body)), owner)
             self.copies.setdefault(ref, {})[cluster] = copy
 
     def skip(self, ref: Ref, reason: str, clusters: Iterable[str]) -> None:
@@ -69,10 +68,3 @@ class Inventory:
 
     def owners(self, ref: Ref) -> frozenset[Owner]:
         return frozenset(copy.owner for copy in self.copies[ref].values())
-
-
-def _without_nulls(value: Any) -> Any:
-    """To the API server null is absent, and in a patch it would remove."""
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value

@@ -220,7 +220,11 @@ def _values(values: Mapping[str, Any], parent: tuple[str, ...], doc: Document) -
         if fix := chart.RESERVED_VALUES.get(dotted):
             yield Problem(place, f"values.{dotted} cannot be set.", fix)
         elif value is None:
-            yield Problem(place, f"Pulumi drops the null in values.{dotted}.", "Give it a value.")
+            yield Problem(
+                place,
+                f"values.{dotted} is null.",
+                "Give it a value: releases of Pulumi's provider differ on null.",
+            )
         elif isinstance(value, dict):
             yield from _values(value, path, doc)
         elif any(reserved.startswith(f"{dotted}.") for reserved in chart.RESERVED_VALUES):

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 
+from moorage.live import field_owners
 from moorage.live.client import ApiError, Client
 from moorage.live.facts import in_parallel, read_objects
 from moorage.live.waiting import wait_until
 from moorage.model import marks
 from moorage.model.cleaning import content
 from moorage.model.comparing import differences, filled_from
-from moorage.model.objects import Ref, annotations, labels, maps_at, replicas, with_metadata
+from moorage.model.objects import Ref, annotations, labels, replicas, with_metadata
 from moorage.model.patching import merge, patch_between
 from moorage.plan.context import listed
 from moorage.plan.gates import aligned
@@ -96,9 +97,11 @@ def _perform(write: Write, client: Client, seconds: float) -> None:
             )
             client.create(body)
         case "adopt":
-            _take_fields(client, ref)
+            field_owners.take_all(client, ref)
             client.apply(body, marks.FIELD_MANAGER)
         case "apply":
+            if field_owners.made_by_provider(write.live):
+                field_owners.take_providers(client, ref)
             wait_until(
                 lambda: _try_apply(client, body),
                 f"{client.name} to take {ref}",
@@ -145,28 +148,3 @@ def _update(write: Write, client: Client) -> None:
                 raise
         else:
             return
-
-
-def _take_fields(client: Client, ref: Ref) -> None:
-    """A field that an earlier manager still owns would stay when it leaves the files."""
-    live = client.read(ref)
-    owned: Json = {}
-    for entry in maps_at(live, "metadata", "managedFields"):
-        if not entry.get("subresource"):
-            owned = merge(
-                owned, {k: v for k, v in entry.get("fieldsV1", {}).items() if k != "f:metadata"}
-            )
-    if owned:
-        entry = {
-            "manager": marks.FIELD_MANAGER,
-            "operation": "Apply",
-            "apiVersion": ref.api_version,
-        }
-        client.amend(
-            ref,
-            {
-                "metadata": {
-                    "managedFields": [entry | {"fieldsType": "FieldsV1", "fieldsV1": owned}]
-                }
-            },
-        )

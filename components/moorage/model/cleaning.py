@@ -1,5 +1,7 @@
 """Take out of an object what servers and tools put in, and what belongs to one cluster only."""
 
+from typing import Any
+
 from moorage.model import marks
 from moorage.model.objects import (
     annotations,
@@ -96,6 +98,13 @@ def portable(body: Json) -> Json:
     elif kind == "Pod":
         spec.pop("nodeName", None)
     return result
+
+
+def without_nulls(value: Any) -> Any:
+    """To the API server null is absent, and in a patch it would remove."""
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def without_node_ports(service: Json) -> Json:

@@ -12,6 +12,7 @@ from moorage.live.rehearsal import dropped_fields
 from moorage.live.rollout import Rollout
 from moorage.live.survey import Survey
 from moorage.model import marks
+from moorage.model.cleaning import without_nulls
 from moorage.model.objects import Ref, labels
 from moorage.plan import names
 from moorage.plan.names import CONTROL_PLANE
@@ -105,7 +106,8 @@ class Workloads:
         options.retain_on_delete = not (in_plane or each.deletable)
         options.ignore_changes = list(each.ignored)
         options.import_ = names.id_of(ref) if each.how == "import" else None
-        body = dict(each.body)
+        # The provider drops nulls before 4.30, and sends them since.
+        body = without_nulls(each.body)
         if ref.kind == "Secret" and "data" in body:
             body["data"] = pulumi.Output.secret(body["data"])
             options.additional_secret_outputs = ["data", "__inputs"]
