@@ -8,7 +8,15 @@ import pytest
 
 from sandbox.api import new
 from sandbox.engine import LANGUAGE_HOST
-from tests.support.objects import changed, container_patch, deployment, service
+from tests.support.objects import (
+    changed,
+    container_patch,
+    deployment,
+    service,
+    stateful_set,
+    with_csi_volume,
+    with_memory,
+)
 from tests.support.projects import Project, changed_resources, hosted, reached
 from tests.support.watching import Place, is_ready
 
@@ -132,6 +140,21 @@ def test_a_change_after_discover_stops_the_run_before_any_write(box, plain, plac
     assert f"stacks/dev/workloads/{place.namespace}/web.yaml:" in refusal
     assert place.writes() == writes
     assert "kubernetes:apps" not in plain.state
+
+
+def test_copies_that_differ_only_in_spelling_keep_their_pods(fleet, place):
+    web, db = deployment("web", place.namespace), stateful_set("db", place.namespace, 1)
+    spellings = {"west": ({}, "1Mi"), "east": ({"readOnly": False}, "1048576")}
+    for member, (flags, memory) in spellings.items():
+        place.start(with_csi_volume(web, **flags), with_memory(db, memory), on=[member])
+    place.settle()
+    before = place.uids()
+    fleet.discover(place.namespace)
+    fleet.set_mode("federated")
+    fleet.up()
+    place.settle()
+    assert place.marked()
+    assert place.uids() == before
 
 
 def test_an_edit_rolls_out_and_an_equal_rewrite_restarts_nothing(fleet, place):

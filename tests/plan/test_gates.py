@@ -9,6 +9,7 @@ from tests.support import objects
 from tests.support.objects import changed, deployment, policy, service, weighted, with_spec
 
 WEB = deployment("web")
+DB = objects.stateful_set("db")
 NEXT = changed(WEB, image="web:2")
 
 
@@ -27,6 +28,29 @@ def test_a_manifest_without_defaults_equals_its_live_object(bench):
     bench.declare(changed(WEB, resources={"limits": {"cpu": 0.5}}))
     plan = bench.accepted()
     assert ([each.how for each in plan.resources], plan.writes) == (["import"], [])
+
+
+@pytest.mark.parametrize(
+    ("live", "declared"),
+    [
+        (objects.with_csi_volume(WEB, readOnly=False), objects.with_csi_volume(WEB)),
+        (objects.with_memory(DB, "1Gi"), objects.with_memory(DB, 1073741824)),
+        (objects.with_memory(DB, "1G"), objects.with_memory(DB, "1e9")),
+    ],
+)
+def test_a_spelling_that_would_restart_pods_stops_a_takeover(bench, live, declared):
+    bench.run("west", live)
+    bench.declare(declared, mode="federated")
+    assert "is not what the files say" in bench.refusal()
+
+
+@pytest.mark.parametrize(
+    ("stored", "written"), [("1536Mi", "1.5Gi"), ("107374182400m", "0.1Gi"), ("100", "1e2")]
+)
+def test_the_servers_own_spelling_is_no_difference(bench, stored, written):
+    bench.run("west", objects.with_memory(DB, stored))
+    bench.declare(objects.with_memory(DB, written), mode="federated")
+    assert bench.accepted().steps[0].action == "take over"
 
 
 @pytest.mark.parametrize(

@@ -127,6 +127,15 @@ def changed(body, **container):
     )
 
 
+def with_memory(body, amount):
+    return changed(body, resources={"requests": {"memory": amount}})
+
+
+def with_csi_volume(body, **more):
+    volume = {"name": "share", "csi": {"driver": "file.csi.azure.com", **more}}
+    return with_spec(body, template={"spec": {"volumes": [volume]}})
+
+
 def with_spec(body, **spec):
     return merge(body, {"spec": spec})
 

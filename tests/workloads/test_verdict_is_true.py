@@ -8,7 +8,7 @@ from moorage.model.objects import with_metadata
 from moorage.model.patching import merge
 from sandbox.api import dig
 from tests.support import objects
-from tests.support.objects import changed, with_spec
+from tests.support.objects import changed, with_csi_volume, with_memory, with_spec
 
 
 @dataclass
@@ -54,6 +54,15 @@ def beside(build):
     return lambda name, ns: [build(name, ns), objects.deployment(name, ns)]
 
 
+def respelt(build, first, second, effect="unchanged"):
+    """The same amount of memory, written in another way."""
+    return Case(
+        lambda name, ns: [with_memory(*build(name, ns), first)],
+        lambda body: with_memory(body, second),
+        effect,
+    )
+
+
 def rule(**keys):
     return {"scheduling": keys}
 
@@ -85,6 +94,12 @@ CASES = {
         lambda n, ns: [changed(objects.deployment(n, ns), resources={"requests": {"cpu": "10m"}})],
         lambda b: changed(b, resources={"requests": {"cpu": "0.01"}}),
     ),
+    "in-bytes": respelt(web(), "1Mi", "1048576"),
+    "csi-false-spelt-out": Case(
+        lambda n, ns: [with_csi_volume(objects.deployment(n, ns))],
+        lambda b: with_csi_volume(b, readOnly=False),
+        ROLLS,
+    ),
     "paused": Case(web(), lambda b: with_spec(image(b), paused=True)),
     "idle": Case(web(0), image),
     "config": Case(beside(objects.config_map), lambda b: merge(b, {"data": {"key": "other"}})),
@@ -96,6 +111,9 @@ CASES = {
     "set-on-delete": Case(database(2, updateStrategy={"type": "OnDelete"}), image),
     "set-partition": Case(database(2, updateStrategy={"rollingUpdate": {"partition": 2}}), image),
     "set-history": Case(database(1), spec(revisionHistoryLimit=3)),
+    "set-in-bytes": respelt(database(2), "1Mi", "1048576", ROLLS),
+    "set-in-kibibytes": respelt(database(1), "1Mi", "1024Ki"),
+    "daemons-in-bytes": respelt(made(objects.daemon_set), "1Mi", "1048576"),
     "daemons": Case(made(objects.daemon_set), image, ROLLS),
     "daemon-of-one": Case(
         made(objects.daemon_set), image, DOWN, rule(pool="system"), rule(pool="system")

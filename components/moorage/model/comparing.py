@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 from moorage.files.reading import KeyPath
@@ -24,6 +25,11 @@ _ZERO_IS_ABSENT = frozenset(
     | {"initialDelaySeconds", "medium", "minReadySeconds", "name", "nodePort", "paused"}
     | {"priorityClassName", "publishNotReadyAddresses", "readOnly", "serviceName", "stdin"}
     | {"stdinOnce", "subPath", "tty", "value", "workingDir", "healthCheckNodePort"}
+)
+# Under these parents the server keeps a zero, and it makes another pod template.
+_ZERO_COUNTS = frozenset(
+    {("csi", "readOnly"), ("options[]", "value")}
+    | {("dataSource", "apiGroup"), ("dataSourceRef", "apiGroup")}
 )
 _QUANTITY = re.compile(
     r"([0-9]+\.?[0-9]*|\.[0-9]+)(?:([eE][-+]?[0-9]{1,2})|([KMGTPE]i|[numkMGTPE]))?"
@@ -74,10 +80,11 @@ def differences(wanted: Json, found: Json) -> list[Difference]:
     if wanted == found:
         return []
     left, right = canonical(filled_from(wanted, found)), canonical(found)
-    secret = built_in_kind(wanted) == "Secret"
+    kind = built_in_kind(wanted)
     return [
-        Difference(path, field.lstrip("."), a, b, secret)
+        Difference(path, field.lstrip("."), a, b, kind == "Secret")
         for path, field, a, b in _walk(left, right, (), "")
+        if not _same_quantity(kind, path, a, b)
     ]
 
 
@@ -125,14 +132,14 @@ def quantity(value: object) -> Decimal | None:
 
 def _tidy(value: Any, key: str = "") -> Any:
     if isinstance(value, list):
-        return [_tidy(item) for item in value]
+        return [_tidy(item, f"{key}[]") for item in value]
     if not isinstance(value, dict) or (key in _MAPS and key != "metadata"):
         return value
     result = {}
     for name, item in value.items():
         tidy = _tidy(item, name)
-        absent = tidy is None or tidy == [] or (not tidy and name in _MAPS | _ZERO_IS_ABSENT)
-        if not absent:
+        dropped = name in _MAPS or (name in _ZERO_IS_ABSENT and (key, name) not in _ZERO_COUNTS)
+        if not (tidy is None or tidy == [] or (dropped and not tidy)):
             result[name] = tidy
     return result
 
@@ -148,7 +155,7 @@ def _walk(
             yield from _walk(left.get(key), right.get(key), (*path, key), field + step)
     elif isinstance(left, list) and isinstance(right, list):
         yield from _walk_lists(left, right, path, field)
-    elif not _same_quantity(path, left, right):
+    else:
         yield path, field, left, right
 
 
@@ -180,8 +187,23 @@ def _names(items: list[Any]) -> dict[str, int] | None:
     return names if len(names) == len(items) else None
 
 
-def _same_quantity(path: KeyPath, left: Any, right: Any) -> bool:
-    amounts = path[-1] in ("sizeLimit", "divisor", "averageValue") or (
-        len(path) > 1 and path[-2] in ("limits", "requests")
+def _same_quantity(kind: str, path: KeyPath, left: Any, right: Any) -> bool:
+    amounts = path[0] == "spec" and (
+        path[-1] in ("sizeLimit", "divisor", "averageValue")
+        or path[-2:-1] in (("limits",), ("requests",))
     )
-    return amounts and quantity(left) is not None and quantity(left) == quantity(right)
+    if not amounts or quantity(left) is None or quantity(left) != quantity(right):
+        return False
+    # A StatefulSet compares its templates as text, so 1Mi for 1048576 restarts its pods.
+    as_text = kind == "StatefulSet" and path[:2] == ("spec", "template")
+    return not as_text or _notation(left) == _notation(right)
+
+
+def _notation(value: object) -> str:
+    """The server respells a quantity, but stays in its notation wherever that needs a suffix."""
+    text, amount = str(value), Fraction(quantity(value) or 0)
+    if amount and text.endswith("i") and amount % 1024 == 0:
+        return "binary"
+    if amount and re.search(r"[eE][-+]?[0-9]", text) and (amount % 1000 == 0 or amount % 1):
+        return "exponent"
+    return "decimal"
