@@ -28,9 +28,8 @@ def edited(live: Json, target: Json) -> Json:
     for body in (before, after):
         body["metadata"] = {"labels": {}, "annotations": {}, **body["metadata"]}
     result: Json = merge(live, patch_between(before, after))
-    return with_metadata(
-        result, annotations={k: v for k, v in annotations(target).items() if k == marks.SKIP_AWAIT}
-    )
+    ours = {k: v for k, v in annotations(target).items() if k in marks.NO_PROVIDER_WAITS}
+    return with_metadata(result, annotations=ours)
 
 
 def recheck(steps: Iterable[Step], clients: Mapping[str, Client]) -> None:

@@ -11,6 +11,8 @@ NUDGE = f"{PREFIX}nudge"
 DRAINED = f"{PREFIX}drained"
 
 SKIP_AWAIT = "pulumi.com/skipAwait"
+# moorage waits by itself. A provider that does not wait would leave a foreground deletion running.
+NO_PROVIDER_WAITS = {SKIP_AWAIT: "true", "pulumi.com/deletionPropagationPolicy": "background"}
 FIELD_MANAGER = "moorage"
 
 KARMADA_MANAGED = "karmada.io/managed"

@@ -87,8 +87,8 @@ def _for_writing(step: Step) -> Json:
     assert step.target
     kept = step.live and step.action != "replace"
     body = filled_from(step.target, step.live) if step.live and kept else step.target
-    # moorage waits by itself: for what this run changes, and never for what was unready before.
-    return with_metadata(with_defaults(body), annotations={marks.SKIP_AWAIT: "true"})
+    # The provider would also wait for what was unready before this run.
+    return with_metadata(with_defaults(body), annotations=marks.NO_PROVIDER_WAITS)
 
 
 def _write_directly(cx: Context, step: Step) -> None:

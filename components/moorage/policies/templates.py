@@ -17,10 +17,9 @@ from moorage.problems import Json, fingerprint
 
 # The provider's own waits cannot succeed in a control plane, which has no pods.
 _PROVIDER_SETTINGS = {
-    marks.SKIP_AWAIT: "true",
+    **marks.NO_PROVIDER_WAITS,
     "pulumi.com/patchFieldManager": marks.FIELD_MANAGER,
     "pulumi.com/patchForce": "true",
-    "pulumi.com/deletionPropagationPolicy": "background",
 }
 
 
