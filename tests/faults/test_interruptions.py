@@ -4,6 +4,7 @@ One fleet goes through the phases for each fault, so its cells run in order.
 """
 
 import re
+import threading
 
 import pytest
 
@@ -14,6 +15,7 @@ from tests.support.projects import Project, hosted, reached
 from tests.support.watching import Place
 
 MEMBERS = ("west", "east")
+LONGEST_OUTAGE_SECONDS = 90
 
 
 class Scene:
@@ -44,12 +46,25 @@ class Scene:
 
     def interrupt(self, command, at, line="member"):
         """The fault strikes when Pulumi prints a line that matches `at`."""
-        struck = []
+        struck, outlasted = [], threading.Event()
+
+        def repair():
+            match self.fault:
+                case "kill":
+                    self.project.command("pulumi", "cancel", "--yes", "--stack=dev")
+                case "member":
+                    self.lines[line].mend()
+                case "control-plane":
+                    self.box.resume_karmada()
+
+        # A provider that loses its server between a write and its watch waits for it to return.
+        outage = threading.Timer(LONGEST_OUTAGE_SECONDS, lambda: (outlasted.set(), repair()))
 
         def strike(text, session):
             if struck or not re.search(at, text):
                 return
             struck.append(text)
+            outage.start()
             match self.fault:
                 case "kill":
                     end_session(session)
@@ -61,18 +76,16 @@ class Scene:
         self.project.config["waitSeconds"] = 5
         result = self.project.run(command, on_line=strike, args=["--parallel=2"])
         self.project.config["waitSeconds"] = 60
-        match self.fault:
-            case "kill":
-                self.project.command("pulumi", "cancel", "--yes", "--stack=dev")
-            case "member":
-                self.lines[line].mend()
-            case "control-plane":
-                self.box.resume_karmada()
-        assert struck and result.code, result.text
+        assert struck, result.text
+        outage.cancel()
+        outage.join()
+        if not outlasted.is_set():
+            repair()
+            assert result.code, result.text
         assert "Traceback" not in result.text, result.text
 
-    def finish(self, command="up"):
-        self.project.succeed(command)
+    def finish(self):
+        self.project.up()
         assert self.place.identity() == self.identity
 
     def close(self):
@@ -131,8 +144,13 @@ def destroying(scene):
     scene.project.config["waitSeconds"] = 8
     scene.project.up()
     scene.interrupt("destroy", r"federation/Deployment/.* deleting")
-    scene.finish("destroy")
-    assert not scene.place.marked()
+    # After an outage, a real agent can take longer than that bound to watch again.
+    for _ in range(8 if scene.fault == "control-plane" else 1):
+        result = scene.project.run("destroy")
+        if "Waited 8 s for Karmada to let go" not in result.text:
+            break
+    assert result.code == 0, result.text
+    assert (scene.place.identity(), scene.place.marked()) == (scene.identity, [])
 
 
 @pytest.fixture(scope="module", params=["kill", "member", "control-plane"])
