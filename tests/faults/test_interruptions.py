@@ -75,7 +75,8 @@ class Scene:
 
         self.project.config["waitSeconds"] = 5
         result = self.project.run(command, on_line=strike, args=["--parallel=2"])
-        self.project.config["waitSeconds"] = 60
+        # After an outage, a real agent can take over a minute to watch again.
+        self.project.config["waitSeconds"] = 180
         assert struck, result.text
         outage.cancel()
         outage.join()
@@ -144,8 +145,8 @@ def destroying(scene):
     scene.project.config["waitSeconds"] = 8
     scene.project.up()
     scene.interrupt("destroy", r"federation/Deployment/.* deleting")
-    # After an outage, a real agent can take longer than that bound to watch again.
-    for _ in range(8 if scene.fault == "control-plane" else 1):
+    # The agent may need several times that bound.
+    for _ in range(16 if scene.fault == "control-plane" else 1):
         result = scene.project.run("destroy")
         if "Waited 8 s for Karmada to let go" not in result.text:
             break

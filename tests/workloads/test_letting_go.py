@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from moorage.model.cleaning import portable, without_node_ports
-from sandbox.api import new
+from sandbox.api import dig, new
 from tests.support import objects
 from tests.support.objects import config_map, deployment, service
 from tests.support.projects import changed_resources
@@ -30,6 +30,13 @@ def read(path, namespace):
             yield body
 
 
+def declared_and_marked(fleet):
+    """Custom resources too, which a place does not list."""
+    west = fleet.box.cluster("west")
+    live = (west.read(body) for bodies in fleet.manifests.values() for body in bodies)
+    return [each for each in live if dig(each, "metadata", "labels", "karmada.io/managed")]
+
+
 def there_and_back(fleet, place):
     place.settle()
     before = place.identity()
@@ -44,7 +51,7 @@ def there_and_back(fleet, place):
         fleet.set_mode(mode)
         fleet.up()
         assert place.identity() == before
-        assert bool(place.marked()) == (mode == "federated")
+        assert bool(place.marked() or declared_and_marked(fleet)) == (mode == "federated")
         fleet.assert_settled()
     declared = {body["kind"] for bodies in fleet.manifests.values() for body in bodies}
     fleet.workloads.clear()
