@@ -19,6 +19,10 @@ def is_ready(pod):
     return ready and not pod["metadata"].get("deletionTimestamp")
 
 
+def is_marked(body):
+    return bool(dig(body, "metadata", "labels", "karmada.io/managed"))
+
+
 class Place:
     """Some namespaces in some clusters."""
 
@@ -99,11 +103,7 @@ class Place:
         return self.uids(), kept
 
     def marked(self):
-        return [
-            key
-            for key, each in self.objects().items()
-            if dig(each, "metadata", "labels", "karmada.io/managed")
-        ]
+        return [key for key, each in self.objects().items() if is_marked(each)]
 
     def writes(self, system=False):
         return [

@@ -4,11 +4,11 @@ import pytest
 import yaml
 
 from moorage.model.cleaning import portable, without_node_ports
-from sandbox.api import dig, new
+from sandbox.api import new
 from tests.support import objects
 from tests.support.objects import config_map, deployment, service
 from tests.support.projects import changed_resources
-from tests.support.watching import Place
+from tests.support.watching import Place, is_marked
 
 APPLICATIONS = (
     *("cassandra", "guestbook", "podinfo-webapp", "sock-shop"),
@@ -34,7 +34,7 @@ def declared_and_marked(fleet):
     """Custom resources too, which a place does not list."""
     west = fleet.box.cluster("west")
     live = (west.read(body) for bodies in fleet.manifests.values() for body in bodies)
-    return [each for each in live if dig(each, "metadata", "labels", "karmada.io/managed")]
+    return [each for each in live if is_marked(each)]
 
 
 def there_and_back(fleet, place):
