@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.fleets import deployment
 from benchmarks.measuring import Cost, Row, median, of_command
-from moorage.model.defaults import with_defaults
+from moorage.kube.defaults import with_defaults
 from sandbox.api import Object, new
 from sandbox.demo.application import objects_of
 

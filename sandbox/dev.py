@@ -40,14 +40,12 @@ def demo(args: tuple[str, ...]) -> None:
 @dev.command(context_settings=_PASS_ON)
 @click.argument("pytest_args", nargs=-1, type=click.UNPROCESSED)
 def test(pytest_args: tuple[str, ...]) -> None:
-    """Run ruff, mypy and pytest."""
-    for check in (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]):
-        click.echo(" ".join(check), err=True)
-        if code := subprocess.call([sys.executable, "-m", *check], cwd=ROOT):
+    """Run ruff, import-linter, mypy and pytest. Only tests that need a program install it."""
+    for check in ("ruff check", "ruff format --check", "lint-imports --no-logo", "mypy"):
+        click.echo(check, err=True)
+        program, *args = check.split()
+        if code := subprocess.call([Path(sys.executable).with_name(program), *args], cwd=ROOT):
             sys.exit(code)
-    # Here, and not in a fixture, where pytest would hide the progress.
-    ensure_programs()
-    ensure_programs("actionlint")
     _become("pytest", *pytest_args)
 
 

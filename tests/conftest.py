@@ -7,6 +7,7 @@ import pytest
 
 from sandbox.api import new
 from sandbox.fleet import Sandbox
+from sandbox.programs import ensure_programs
 from tests.support.offline import Folder
 from tests.support.projects import Project, reached
 from tests.support.shared_karmada import MEMBERS, SharedKarmada
@@ -36,6 +37,15 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish(session):
     # The shared control plane is installed once, after the tests that install their own.
     session.items.sort(key=lambda item: ("fleet" in item.fixturenames, "box" in item.fixturenames))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtestloop(session):
+    # Here, and not in a fixture, where pytest would hide the progress.
+    if not session.config.option.collectonly and any(
+        item.get_closest_marker("sandbox") for item in session.items
+    ):
+        ensure_programs()
 
 
 @pytest.fixture(scope="session")

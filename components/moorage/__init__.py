@@ -4,15 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from moorage.aks.component import AksCluster, AksClusterArgs
-    from moorage.karmada.component import ControlPlane, ControlPlaneArgs
+    from moorage.resources.aks_cluster import AksCluster, AksClusterArgs
+    from moorage.resources.control_plane import ControlPlane, ControlPlaneArgs
     from moorage.resources.fleet import Fleet, FleetArgs
 
 __all__ = ["AksCluster", "AksClusterArgs", "ControlPlane", "ControlPlaneArgs", "Fleet", "FleetArgs"]
 
 _HOMES = {
-    "AksCluster": "aks.component",
-    "ControlPlane": "karmada.component",
+    "AksCluster": "resources.aks_cluster",
+    "ControlPlane": "resources.control_plane",
     "Fleet": "resources.fleet",
 }
 

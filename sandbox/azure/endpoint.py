@@ -11,8 +11,8 @@ from urllib.parse import parse_qs, urlsplit
 from azure.core.credentials import AccessToken
 from azure.core.pipeline.policies import SansIOHTTPPolicy
 
-from moorage.aks.arm_reader import ArmReader
-from moorage.aks.config import AzureCredentials
+from moorage.live.aks.read import ArmReader
+from moorage.model.aks.aks_config import AzureCredentials
 from sandbox.azure.arm import Arm
 from sandbox.azure.schema import Json
 from sandbox.azure.service import ArmError

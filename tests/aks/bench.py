@@ -3,18 +3,18 @@
 import copy
 import re
 
-from moorage.aks.config import AksConfig
-from moorage.aks.description import describe_cluster
-from moorage.aks.discover import from_description
-from moorage.aks.history import History, Record
-from moorage.aks.model import AksModel
-from moorage.aks.plan import plan_cluster
-from moorage.aks.spec import parse_spec
-from moorage.files.reading import Document, parse_documents
-from moorage.files.writing import as_yaml
+from moorage.base.document import Document, parse_documents
+from moorage.base.yaml_output import as_yaml
+from moorage.discovery.aks_specs import from_description
+from moorage.model.aks.aks_config import AksConfig
+from moorage.model.aks.declared_cluster import AksModel
+from moorage.model.aks.spec import parse_spec
+from moorage.plan.aks.facts import describe_cluster
+from moorage.plan.aks.planner import plan_cluster
+from moorage.plan.aks.record import AksHistory, AksRecord
 from tests.aks.bodies import cluster_body, edit
 
-NEVER_APPLIED = History(None, {}, Record(), frozenset())
+NEVER_APPLIED = AksHistory(None, {}, AksRecord(), frozenset())
 
 
 def spec_of(body):
@@ -37,7 +37,7 @@ class Bench:
         live = describe_cluster(self.body)
         self.adoption = plan_cluster(model_of(self.spec, self.body), live, NEVER_APPLIED)
         assert not self.adoption.findings.problems
-        self.history = History(live, dict(live.pools), self.adoption.record, frozenset(marked))
+        self.history = AksHistory(live, dict(live.pools), self.adoption.record, frozenset(marked))
 
     def plan(self, spec=None, azure=None, history=None, **config):
         model = model_of(edit(copy.deepcopy(self.spec), spec or {}), self.body, **config)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from moorage.aks.disruption import judge_budgets
+from moorage.plan.aks.guard_budgets import judge_budgets
 from tests.aks.bench import Bench, refusals, warnings, word_in
 from tests.aks.bodies import edit
 

@@ -6,9 +6,9 @@ import re
 import pytest
 import yaml
 
-from moorage.aks.discover import discover
-from moorage.aks.model import render
-from moorage.problems import CannotRun, Refused
+from moorage.base.problems import CannotRun, Refused
+from moorage.discovery.aks_specs import discover
+from moorage.model.aks.declared_cluster import render
 from tests.aks.bench import model_of, spec_of
 from tests.aks.bodies import REMOVE, SUBSCRIPTION, cluster_body, cluster_id, edit, leaves
 from tests.aks.samples import arm_body, derived, sample_files, source_example

@@ -6,7 +6,7 @@ import json
 import pytest
 import yaml
 
-from moorage.files.writing import as_yaml
+from moorage.base.yaml_output import as_yaml
 from sandbox.azure.arm import Arm
 from tests.aks import samples
 from tests.aks.bodies import REMOVE, cluster_body, differences, edit, resource_id

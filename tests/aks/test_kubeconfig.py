@@ -4,8 +4,8 @@ import json
 
 import yaml
 
-from moorage.aks.config import AksConfig
-from moorage.aks.kubeconfig import with_login
+from moorage.live.aks.kubelogin import with_login
+from moorage.model.aks.aks_config import AksConfig
 from tests.aks.bodies import cluster_id
 
 ARGUMENTS = "get-token --environment AzureChinaCloud --server-id S --client-id C --tenant-id T"

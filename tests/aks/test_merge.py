@@ -1,7 +1,5 @@
 """Edits, drift and Azure's own changes, as the planner tells them apart."""
 
-import subprocess
-import sys
 from dataclasses import replace
 
 import pytest
@@ -209,13 +207,3 @@ def test_a_write_warns_of_settings_that_the_api_version_lacks():
     bench = Bench({"futureProfile.enabled": True})
     assert not warnings(bench.plan())
     assert "lacks futureProfile" in warnings(bench.plan({"tags.a": "b"}))
-
-
-def test_the_planner_and_the_config_load_neither_pulumi_nor_a_client():
-    program = (
-        "import sys, moorage.aks.config, moorage.aks.plan, moorage.aks.leaving, "
-        "moorage.aks.discover;"
-        "print([name for name in sys.modules if name.startswith(('pulumi', 'azure', "
-        "'kubernetes'))])"
-    )
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"

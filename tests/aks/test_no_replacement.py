@@ -4,8 +4,8 @@ import copy
 import random
 from collections import Counter
 
-from moorage.aks.sdk_types import pool_shape, settings_shape
-from moorage.aks.sensitive import WRITE_ONLY
+from moorage.model.aks.sdk_types import pool_shape, settings_shape
+from moorage.model.aks.sensitive import WRITE_ONLY
 from sandbox.azure import diff, schema, service
 from tests.aks.bench import Bench
 from tests.aks.bodies import REMOVE, leaves

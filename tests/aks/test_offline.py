@@ -3,11 +3,11 @@
 import pytest
 from azure import identity
 
-from moorage.aks import offline
-from moorage.aks.config import AzureCredentials
-from moorage.aks.identity import sign_in, with_environment
-from moorage.applied import LastApplied
-from moorage.problems import CannotRun
+from moorage.base.problems import CannotRun
+from moorage.base.stack_state import StackState
+from moorage.live.aks.identity import sign_in, with_environment
+from moorage.model.aks.aks_config import AzureCredentials
+from moorage.prepare import aks_offline
 from tests.aks.bench import model_of, spec_of
 from tests.aks.bodies import cluster_body, edit
 
@@ -21,7 +21,7 @@ def test_each_cluster_is_read_with_its_own_credentials(arm, reader):
     arm.add(west, KUBECONFIG, login=("me", "hunter2"))
     arm.add(east)
     models = [model_of(spec_of(west), west, credentials=OWN), model_of(spec_of(east), east, "east")]
-    report = offline.plan_clusters(models, LastApplied(), reader, {"west"})
+    report = aks_offline.plan_clusters(models, StackState(), reader, {"west"})
     assert {(each.cluster, each.kind) for each in report.effects} == {
         ("west", "adopts"),
         ("east", "adopts"),
@@ -37,7 +37,7 @@ def test_a_refusal_is_returned_and_drift_is_told_from_other_warnings(arm, reader
     spec = spec_of(body)
     arm.add(edit(body, {"pools.apps.count": 5, "provisioningState": "Failed"}))
     managed, observed = (
-        offline.plan_clusters([model_of(spec, body, mode=mode)], LastApplied(), reader)
+        aks_offline.plan_clusters([model_of(spec, body, mode=mode)], StackState(), reader)
         for mode in ("managed", "observed")
     )
     assert "count is 5 in Azure and 3 in the spec" in managed.problems[0].message
@@ -53,7 +53,7 @@ def test_every_unreadable_cluster_is_named_with_the_role_that_it_needs(arm, read
     with pytest.raises(
         CannotRun, match=r"prod.yaml:5: .*west.*Reader role.*\n.*east.*Cluster User"
     ):
-        offline.plan_clusters(models, LastApplied(), reader, {"east"})
+        aks_offline.plan_clusters(models, StackState(), reader, {"east"})
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@
 
 import pytest
 
-from moorage.aks import fields
-from moorage.aks.sdk_types import pool_shape, settings_shape
+from moorage.model.aks.sdk_types import pool_shape, settings_shape
+from moorage.plan.aks import immutable_fields
 from tests.aks.bench import NEVER_APPLIED, Bench, refusals, warnings, writes
 from tests.aks.bodies import REMOVE, cluster_id, resource_id
 
@@ -186,7 +186,7 @@ def test_a_refusal_names_the_line_and_both_values():
 
 
 def test_every_listed_field_exists_in_the_sdk():
-    for name, paths in vars(fields).items():
+    for name, paths in vars(immutable_fields).items():
         for path in paths if name.startswith(("POOL_", "CLUSTER_")) else ():
             shape = pool_shape() if name.startswith("POOL_") else settings_shape()
             for key in path:

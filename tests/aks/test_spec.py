@@ -4,12 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from moorage.aks.config import AksConfig
-from moorage.aks.model import load, render
-from moorage.aks.sdk_types import cluster_shape, pool_shape
-from moorage.files.reading import Document, parse_documents
-from moorage.files.validation import validate
-from moorage.problems import Refused
+from moorage.base.document import Document, parse_documents
+from moorage.base.problems import Refused
+from moorage.base.section import validate
+from moorage.load.aks_reader import load_aks
+from moorage.model.aks.aks_config import AksConfig
+from moorage.model.aks.declared_cluster import render
+from moorage.model.aks.sdk_types import cluster_shape, pool_shape
 from tests.aks.bodies import cluster_id
 
 BLOCK = {"id": cluster_id("west"), "mode": "managed", "spec": "west.yaml"}
@@ -19,7 +20,7 @@ def loaded(folder, text=None, **block):
     if text is not None:
         (folder / "west.yaml").write_text(text)
     where = Document({**BLOCK, **block}, "Pulumi.prod.yaml", 4)
-    return load("west", validate(AksConfig, where, "aks"), where, folder, "stacks/")
+    return load_aks("west", validate(AksConfig, where, "aks"), where, folder, "stacks/")
 
 
 @pytest.mark.parametrize(
@@ -129,7 +130,7 @@ def test_the_example_spec_is_valid():
     assert list(loaded(example).pools) == ["system", "apps"]
 
 
-def test_the_sdks_private_helpers_still_give_the_whole_shape():
+def test_the_shape_holds_the_whole_api():
     def count(shape):
         return sum(1 + count(inner) for inner in shape.fields.values()) + (
             count(shape.item) if shape.item else 0

@@ -10,7 +10,7 @@ import yaml
 from click.testing import CliRunner
 
 from moorage.cli import main
-from moorage.policies import shapes
+from moorage.model.policies import policy_schema
 from sandbox.api import new
 from tests.support import objects
 from tests.support.objects import container_patch, deployment, policy, service, weighted
@@ -286,7 +286,10 @@ def test_generated_policies_are_valid_against_karmadas_crds(folder, policy_schem
 
 @pytest.mark.parametrize(
     ("kind", "model"),
-    [("PropagationPolicy", shapes.PropagationSpec), ("OverridePolicy", shapes.OverrideSpec)],
+    [
+        ("PropagationPolicy", policy_schema.PropagationSpec),
+        ("OverridePolicy", policy_schema.OverrideSpec),
+    ],
 )
 def test_documents_are_checked_for_the_fields_of_the_crds(policy_schemas, kind, model):
     ours = model.model_json_schema(by_alias=True)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from moorage.live.backend import revealed
-from moorage.model.cleaning import portable
+from moorage.kube.cleaning import portable
+from moorage.live.pulumi_cli import revealed
 from sandbox.api import Access, encode, new
 from sandbox.processes import wait_for
 from tests.compatibility.stored import Stored, digest, identity_of, records, releases

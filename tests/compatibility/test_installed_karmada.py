@@ -9,7 +9,7 @@ import json
 import pytest
 import yaml
 
-from moorage.live.backend import revealed
+from moorage.live.pulumi_cli import revealed
 from sandbox.api import encode
 from tests.compatibility.stored import Stored, digest, records, releases
 from tests.support.projects import Project, hosted, reached

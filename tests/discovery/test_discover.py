@@ -7,8 +7,8 @@ import yaml
 
 from moorage.discovery.promote import is_kind
 from moorage.discovery.scaffold import requirement
-from moorage.model.comparing import differences
-from moorage.model.objects import Ref, with_metadata
+from moorage.kube.comparing import differences
+from moorage.kube.objects import Ref, with_metadata
 from sandbox.api import new
 from tests.support import objects
 from tests.support.objects import changed, config_map, deployment, service

@@ -6,9 +6,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from moorage.base.problems import CannotRun
 from moorage.live.client import Client
-from moorage.live.facts import list_in, read_declared
-from moorage.problems import CannotRun
+from moorage.live.workloads.read import list_in, read_declared
 
 KINDS = {
     "resources": [

@@ -9,10 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from moorage.files.manifests import read_objects
-from moorage.files.reading import MAX_BYTES, parse_documents
-from moorage.files.writing import as_yaml, write_files
-from moorage.problems import CannotRun, Refused
+from moorage.base.document import MAX_BYTES, parse_documents
+from moorage.base.problems import CannotRun, Refused
+from moorage.base.yaml_output import as_yaml
+from moorage.discovery.editing import write_files
+from moorage.load.manifests import read_objects
 from tests.support.objects import config_map, deployment
 
 OBJECTS = [deployment("web"), config_map("web", note="zoë")]

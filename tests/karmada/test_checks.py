@@ -6,13 +6,14 @@ import pytest
 import yaml
 from cryptography import x509
 
-from moorage.files.reading import parse_documents
-from moorage.files.stack import stack_from_arguments
-from moorage.files.writing import as_yaml
-from moorage.karmada import certificates, chart
-from moorage.karmada.config import ControlPlaneConfig
-from moorage.karmada.values import agent_values, host_values
-from moorage.problems import Refused
+from moorage.base.document import parse_documents
+from moorage.base.problems import Refused
+from moorage.base.yaml_output import as_yaml
+from moorage.load.stack_reader import stack_from_arguments
+from moorage.model.control_plane import chart
+from moorage.model.control_plane.plane_config import ControlPlaneConfig
+from moorage.plan.control_plane import certificates
+from moorage.plan.control_plane.helm_values import agent_values, host_values
 from tests.support.projects import reached
 
 SETTINGS = {

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 
+import pytest
 import yaml
 
 from sandbox.programs import ensure_programs
@@ -10,6 +11,7 @@ from tests.support.objects import changed, deployment
 from tests.support.projects import ROOT
 
 
+@pytest.mark.sandbox
 def test_the_github_workflows_pass_actionlint(tmp_path):
     shutil.copytree(ROOT / "pipelines/github", tmp_path / ".github/workflows")
     (tmp_path / ".git").mkdir()

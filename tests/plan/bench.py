@@ -3,18 +3,18 @@
 import copy
 from pathlib import Path
 
-from moorage.applied import Entry, LastApplied
-from moorage.files.reading import parse_documents
-from moorage.files.stack import stack_from_arguments
-from moorage.files.writing import as_yaml
-from moorage.model import marks
-from moorage.model.defaults import with_defaults
-from moorage.model.objects import Ref, replicas, with_metadata
-from moorage.plan import names
-from moorage.plan.facts import ClusterFacts, Facts, binding_of
-from moorage.plan.planner import draft, finish
-from moorage.plan.record import FORMAT, Record, ref_as_json
-from moorage.plan.state import State
+from moorage.base.document import parse_documents
+from moorage.base.stack_state import Entry, StackState
+from moorage.base.yaml_output import as_yaml
+from moorage.kube import marks
+from moorage.kube.defaults import with_defaults
+from moorage.kube.objects import Ref, replicas, with_metadata
+from moorage.load.stack_reader import stack_from_arguments
+from moorage.plan import resource_names
+from moorage.plan.workloads.facts import ClusterFacts, Facts, binding_of
+from moorage.plan.workloads.last_run import LastRun
+from moorage.plan.workloads.planner import draft, finish
+from moorage.plan.workloads.record import FORMAT, Record, ref_as_json
 from sandbox.api import new
 from sandbox.nodes import aks_nodes, kubeadm_nodes
 from tests.support.projects import reached, words_in
@@ -32,7 +32,7 @@ class Bench:
     def __init__(self):
         self.clusters = reached(west="push", east="push", edge="push")
         self.workloads, self.policies, self.entries = {}, [], {}
-        self.live = {name: {} for name in (*self.clusters, names.CONTROL_PLANE)}
+        self.live = {name: {} for name in (*self.clusters, resource_names.CONTROL_PLANE)}
         self.pools, self.deleted_pools, self.unserved = {}, {}, set()
         for name, nodes in (("west", aks_nodes), ("east", aks_nodes), ("edge", kubeadm_nodes)):
             self.put(name, *nodes(name))
@@ -62,8 +62,10 @@ class Bench:
         found = {name: ClusterFacts(unserved=self.unserved) for name in self.live}
         for name, objects in self.live.items():
             found[name].add(copy.deepcopy(list(objects.values())))
-        facts = Facts(found, found.pop(names.CONTROL_PLANE), self.pools, self.deleted_pools)
-        return finish(draft(self.stack(), facts, State(LastApplied(self.entries))))
+        facts = Facts(
+            found, found.pop(resource_names.CONTROL_PLANE), self.pools, self.deleted_pools
+        )
+        return finish(draft(self.stack(), facts, LastRun(StackState(self.entries))))
 
     def refusal(self):
         problems = self.plan().problems
@@ -83,10 +85,12 @@ class Bench:
     def apply(self):
         plan, self.entries = self.accepted(), {}
         stored = {"format": FORMAT, "copies": plan.record.pack(Record())}
-        self._enter(names.RECORD, "pulumi:index:Stash", {"input": stored})
+        self._enter(resource_names.RECORD, "pulumi:index:Stash", {"input": stored})
         if plan.gate:
             self._enter(
-                f"{names.GATE_PREFIX}{plan.gate.number}", "", {"objects": plan.gate.as_text()}
+                f"{resource_names.BARRIER_PREFIX}{plan.gate.number}",
+                "",
+                {"objects": plan.gate.as_text()},
             )
         for step in plan.steps:
             if (
@@ -100,8 +104,8 @@ class Bench:
                 )
                 self.run(step.cluster, with_metadata(step.target, labels=own))
         for each in plan.resources:
-            name = names.tracked(each.cluster, each.ref)
-            self._enter(name, names.type_of(each.ref), each.body | {"__inputs": each.body})
+            name = resource_names.tracked(each.cluster, each.ref)
+            self._enter(name, resource_names.type_of(each.ref), each.body | {"__inputs": each.body})
             if not each.cluster:
                 self.put(
                     "",
@@ -109,7 +113,9 @@ class Bench:
                 )
             if each.deletable:
                 mark = {"cluster": each.cluster, "object": ref_as_json(each.ref)}
-                self._enter(names.DELETION_PREFIX + name, "pulumi:index:Stash", {"input": mark})
+                self._enter(
+                    resource_names.DELETION_PREFIX + name, "pulumi:index:Stash", {"input": mark}
+                )
         for ref, spec in plan.placements.items():
             steps = [s for s in plan.steps if s.ref == ref and s.revision]
             targets = [{"name": s.cluster, "replicas": replicas(s.target) or 0} for s in steps]

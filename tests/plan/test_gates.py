@@ -2,8 +2,8 @@
 
 import pytest
 
-from moorage.model.objects import Ref, with_metadata
-from moorage.problems import Refused
+from moorage.base.problems import Refused
+from moorage.kube.objects import Ref, with_metadata
 from sandbox.api import new
 from tests.support import objects
 from tests.support.objects import changed, deployment, policy, service, weighted, with_spec

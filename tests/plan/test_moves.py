@@ -2,7 +2,7 @@
 
 import pytest
 
-from moorage.model.objects import with_metadata
+from moorage.kube.objects import with_metadata
 from sandbox.api import new
 from tests.support import objects
 from tests.support.objects import changed, deployment, service, with_spec

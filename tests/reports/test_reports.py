@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from moorage.applied import LastApplied
-from moorage.files.reading import parse_documents
-from moorage.karmada.prepare import PreparedControlPlane
-from moorage.plan.facts import Facts
+from moorage.base.document import parse_documents
+from moorage.base.stack_state import StackState
+from moorage.plan.control_plane.planner import ControlPlanePlan
+from moorage.plan.workloads.facts import Facts
 from moorage.reports import review, status
 from moorage.reports.engine_steps import unexplained
 from moorage.reports.preview import verdict_text
@@ -35,7 +35,7 @@ def test_a_hostile_name_or_value_stays_text():
     plan = bench.plan()
     markdown = review.as_markdown(review_of(plan))
     facts = Facts(dict.fromkeys(bench.clusters))
-    shown = status.as_text(status.Status(bench.stack(), plan, facts, PreparedControlPlane(), []))
+    shown = status.as_text(status.Status(bench.stack(), plan, facts, ControlPlanePlan(), []))
     for text in (
         markdown,
         verdict_text(plan, [], []),
@@ -98,7 +98,5 @@ def test_a_step_that_the_plan_does_not_explain_blocks(operation, name, retained,
     preview = {"steps": [{"op": operation, "urn": urn, "oldState": {"retainOnDelete": retained}}]}
     document = parse_documents(json.dumps(preview), "preview.json")[0]
     assert (
-        not unexplained(
-            document, bench.plan(), PreparedControlPlane(), [], LastApplied(bench.entries)
-        )
+        not unexplained(document, bench.plan(), ControlPlanePlan(), [], StackState(bench.entries))
     ) == explained

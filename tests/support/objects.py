@@ -1,6 +1,6 @@
 """Small Kubernetes objects."""
 
-from moorage.model.patching import merge
+from moorage.kube.patching import merge
 from sandbox.api import new
 
 

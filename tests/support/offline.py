@@ -4,8 +4,8 @@ import json
 
 from click.testing import CliRunner
 
+from moorage.base.yaml_output import as_yaml
 from moorage.cli import main
-from moorage.files.writing import as_yaml
 
 
 class Folder:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from moorage.files.writing import as_yaml
+from moorage.base.yaml_output import as_yaml
 
 ROOT = Path(__file__).resolve().parents[2]
 

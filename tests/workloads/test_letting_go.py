@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from moorage.model.cleaning import portable, without_node_ports
+from moorage.kube.cleaning import portable, without_node_ports
 from sandbox.api import new
 from tests.support import objects
 from tests.support.objects import config_map, deployment, service

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from moorage.model.objects import with_metadata
-from moorage.model.patching import merge
+from moorage.kube.objects import with_metadata
+from moorage.kube.patching import merge
 from sandbox.api import dig
 from tests.support import objects
 from tests.support.objects import changed, with_csi_volume, with_memory, with_spec

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from moorage.problems import MoorageError
+from moorage.base.problems import MoorageError
 
 _COMMANDS = ("discover", "promote", "check", "render", "review", "status", "schema")
 

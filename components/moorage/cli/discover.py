@@ -7,11 +7,11 @@ import click
 from moorage.cli.options import Target, progress, warn, with_target
 from moorage.discovery.discover import Request
 from moorage.discovery.discover import discover as run_discovery
+from moorage.discovery.editing import write_files
+from moorage.discovery.report import discovery_text
 from moorage.discovery.skipping import Scope
 from moorage.discovery.stack_files import StackFiles
-from moorage.files.stack import CLUSTER_NAME
-from moorage.files.writing import write_files
-from moorage.reports.discovery import discovery_text
+from moorage.load.stack_reader import CLUSTER_NAME
 
 
 def _pairs(

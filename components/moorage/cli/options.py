@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from moorage.files.project import Project
-from moorage.problems import CannotRun, Problem, printable
+from moorage.base.problems import CannotRun, Problem, printable
+from moorage.load.project import Project
 
 REPORT_VERSION = 1
 _DEFAULT_STACK = "dev"

@@ -2,42 +2,42 @@
 
 from dataclasses import dataclass, field
 
-from moorage.aks.effects import Effect
-from moorage.applied import LastApplied
+from moorage.base.problems import Problem
+from moorage.base.stack_state import StackState
 from moorage.cli.options import Target, progress
-from moorage.live import backend
-from moorage.live.survey import AzureFacts, Survey, own_kubeconfigs, survey, through_azure
+from moorage.live import pulumi_cli
 from moorage.model.stack import Stack
-from moorage.plan.state import State
-from moorage.problems import Problem
+from moorage.plan.aks.node_effects import AksChange
+from moorage.plan.workloads.last_run import LastRun
+from moorage.prepare.fleet import AzureFacts, Survey, own_kubeconfigs, survey, through_azure
 
 
 @dataclass
 class Planned:
     stack: Stack
-    applied: LastApplied = field(repr=False)
+    applied: StackState = field(repr=False)
     survey: Survey
-    effects: list[Effect]
+    effects: list[AksChange]
     problems: list[Problem]
     warnings: list[Problem]
     drift: list[Problem]
 
 
 def plan_stack(target: Target, rehearsed: bool) -> Planned:
-    stack, root = backend.load_decrypted(target.project, target.stack), target.project.root
+    stack, root = pulumi_cli.load_decrypted(target.project, target.stack), target.project.root
     warnings = list(stack.warnings)
     try:
-        applied = backend.export_state(root, target.stack)
-    except backend.NoSuchStack:
-        applied = LastApplied()
+        applied = pulumi_cli.export_state(root, target.stack)
+    except pulumi_cli.NoSuchStack:
+        applied = StackState()
         warnings.append(
             Problem(None, f"The backend has no stack {target.stack}, so this is its first run.")
         )
     progress(f"Reading {', '.join(stack.clusters) or 'nothing'}")
-    state = State(applied)
+    state = LastRun(applied)
     azure, problems, drift = AzureFacts(), [], []
     if stack.aks or any(name.startswith("aks/") for name in applied.entries):
-        from moorage.aks.offline import plan_clusters
+        from moorage.prepare.aks_offline import plan_clusters
 
         needed = through_azure(stack, state)
         report = plan_clusters(

@@ -5,18 +5,17 @@ from pathlib import Path
 
 import click
 
+from moorage.base.document import read_document
+from moorage.base.problems import Problem, Refused, printable, suggest
 from moorage.cli.options import Target, progress, warn, with_target
 from moorage.discovery.discover import source_in_stack
+from moorage.discovery.editing import Draft, write_files
 from moorage.discovery.promote import promote as run_promotion
+from moorage.discovery.report import discovery_text
 from moorage.discovery.sources import Source
 from moorage.discovery.stack_files import StackFiles
-from moorage.files.editing import Draft
-from moorage.files.reading import read_document
-from moorage.files.writing import write_files
+from moorage.kube.objects import maps_at
 from moorage.model.access import KubeconfigSource
-from moorage.model.objects import maps_at
-from moorage.problems import Problem, Refused, printable, suggest
-from moorage.reports.discovery import discovery_text
 
 
 @click.command()

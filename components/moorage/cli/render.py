@@ -5,14 +5,14 @@ from typing import Any
 
 import click
 
-from moorage.aks import model as aks_model
+from moorage.base.problems import CannotRun, Problem, suggest
+from moorage.base.yaml_output import as_yaml
 from moorage.cli.options import Target, format_option, warn, with_target
-from moorage.files.stack import load_stack
-from moorage.files.writing import as_yaml
+from moorage.load.stack_reader import load_stack
+from moorage.model.aks import declared_cluster as aks_model
+from moorage.model.desired_objects import cluster_objects, control_plane_objects
 from moorage.model.rendering import answers
 from moorage.model.stack import Stack
-from moorage.plan.offline import cluster_objects, control_plane_objects
-from moorage.problems import CannotRun, Problem, suggest
 
 
 @click.command()

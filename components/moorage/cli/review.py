@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
+from moorage.base.problems import Refused
 from moorage.cli.options import Target, echo_json, format_option, with_target
 from moorage.cli.planning import plan_stack
-from moorage.problems import Refused
 from moorage.reports.engine_steps import read_preview, unexplained
 from moorage.reports.review import Review, as_json, as_markdown
 from moorage.reports.rows import rows_of

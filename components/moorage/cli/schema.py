@@ -4,7 +4,7 @@ import json
 
 import click
 
-from moorage.files.schemas import SCHEMAS
+from moorage.load.json_schemas import SCHEMAS
 
 
 @click.command()

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from moorage.base.problems import CannotRun, Json, Problem
+from moorage.discovery.aks_specs import discover as discover_aks
 from moorage.discovery.entries import Extension, Found, extension, found_in, unplaced
 from moorage.discovery.grouping import drop_unused, groups_of, set_aside
 from moorage.discovery.inventory import Inventory
@@ -11,11 +13,10 @@ from moorage.discovery.relations import Users, users_of
 from moorage.discovery.skipping import Scope
 from moorage.discovery.sources import Progress, Source, take_stock
 from moorage.discovery.stack_files import StackFiles
-from moorage.live.backend import load_decrypted
+from moorage.kube.objects import Ref
+from moorage.live.pulumi_cli import load_decrypted
+from moorage.load.check_workloads import passwords_in
 from moorage.model.access import KubeconfigSource
-from moorage.model.objects import Ref
-from moorage.plan.static import passwords_in
-from moorage.problems import CannotRun, Json, Problem
 
 
 @dataclass(frozen=True)
@@ -116,14 +117,12 @@ def source_in_stack(files: StackFiles, name: str) -> Source:
         stack = load_decrypted(files.project, files.name)
     if access := stack.clusters[name].kubeconfig:
         return Source(access=access, place=place)
-    from moorage.aks.offline import kubeconfig
+    from moorage.prepare.aks_offline import kubeconfig
 
     return Source(access=KubeconfigSource(content=kubeconfig(stack.aks[name])), place=place)
 
 
 def _aks_entries(files: StackFiles, request: Request, outcome: Outcome) -> dict[str, Json]:
-    # Its types take a while to load, and most runs do without them.
-    from moorage.aks.discover import discover as discover_aks
 
     known = (
         {model.config.cluster_id.key: name for name, model in files.stack.aks.items()}

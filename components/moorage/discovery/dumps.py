@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from moorage.base.document import Document, read_documents
+from moorage.base.problems import Place, Problem, Refused, refuse_if_any
 from moorage.discovery.inventory import Inventory
 from moorage.discovery.skipping import Scope
-from moorage.files.manifests import read_objects
-from moorage.files.reading import Document, read_documents
-from moorage.model.comparing import differences
-from moorage.model.objects import Ref, built_in_kind, cluster_scoped, dig
-from moorage.problems import Place, Problem, Refused, refuse_if_any
+from moorage.kube.comparing import differences
+from moorage.kube.objects import Ref, built_in_kind, cluster_scoped, dig
+from moorage.load.manifests import read_objects
 
 
 def from_dumps(cluster: str, paths: Sequence[Path], scope: Scope) -> Inventory:

@@ -3,17 +3,17 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from moorage.base.problems import CannotRun, Json, Problem
 from moorage.discovery.folding import Folded, fold, override_for
 from moorage.discovery.grouping import Group
 from moorage.discovery.inventory import Inventory
-from moorage.model.comparing import differences
-from moorage.model.config import WorkloadConfig
+from moorage.kube.comparing import differences
+from moorage.kube.objects import Ref, replicas, with_replicas
+from moorage.kube.references import KUBECTL, Owner
 from moorage.model.division import divide
-from moorage.model.objects import Ref, replicas, with_replicas
-from moorage.model.references import KUBECTL, Owner
 from moorage.model.rendering import variant
 from moorage.model.stack import Declared
-from moorage.problems import CannotRun, Json, Problem
+from moorage.model.workload_config import WorkloadConfig
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from moorage.model.cleaning import has_node_ports, without_node_ports
-from moorage.model.objects import MAX_REPLICAS, Ref, replicas, with_replicas
-from moorage.model.patching import patch_between, same
-from moorage.problems import Json
+from moorage.base.problems import Json
+from moorage.kube.cleaning import has_node_ports, without_node_ports
+from moorage.kube.objects import MAX_REPLICAS, Ref, replicas, with_replicas
+from moorage.kube.patching import patch_between, same
 
 Copies = Mapping[Ref, Mapping[str, Json]]
 """For each object of a workload, its body in each cluster. Only the first can scale."""

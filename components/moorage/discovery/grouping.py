@@ -6,8 +6,8 @@ from collections.abc import Collection
 from moorage.discovery.inventory import Inventory
 from moorage.discovery.relations import Users
 from moorage.discovery.skipping import SECRET
-from moorage.model.objects import BUILT_IN, Ref, dig, maps_at
-from moorage.model.references import needs
+from moorage.kube.objects import BUILT_IN, Ref, dig, maps_at
+from moorage.kube.references import needs
 
 Group = list[Ref]
 """A workload's objects. It is named after the first."""

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from moorage.base.problems import Json
 from moorage.discovery.skipping import Scope, reason_to_skip
-from moorage.model.cleaning import portable, without_nulls
-from moorage.model.objects import Ref
-from moorage.model.references import Owner, owner_of, scale_target
-from moorage.problems import Json
+from moorage.kube.cleaning import portable, without_nulls
+from moorage.kube.objects import Ref
+from moorage.kube.references import Owner, owner_of, scale_target
 
 
 @dataclass(frozen=True, slots=True)

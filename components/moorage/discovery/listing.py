@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 
+from moorage.base.problems import CannotRun, Json, Problem
 from moorage.discovery.inventory import Inventory
 from moorage.discovery.skipping import Scope, is_custom
+from moorage.kube.objects import BUILT_IN, Ref, maps_at
+from moorage.kube.references import owner_of
 from moorage.live.client import ApiError, Client
-from moorage.model.objects import BUILT_IN, Ref, maps_at
-from moorage.model.references import owner_of
-from moorage.problems import CannotRun, Json, Problem
 
 _CRD = "CustomResourceDefinition"
 # Even a Secret's metadata can hold its values, in kubectl's last-applied annotation.

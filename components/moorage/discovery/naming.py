@@ -5,9 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 
+from moorage.base.problems import fingerprint
 from moorage.discovery.grouping import runs_pods
-from moorage.model.objects import Ref
-from moorage.problems import fingerprint
+from moorage.kube.objects import Ref
 
 _LONGEST = 100
 _DEVICES = re.compile(r"(con|prn|aux|nul|com[0-9]|lpt[0-9])(\..*)?")

@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from moorage.base.problems import Json, Problem, Refused, refuse_if_any, suggest
 from moorage.discovery.discover import Outcome, password_warnings, relate
+from moorage.discovery.editing import put
 from moorage.discovery.entries import Extension, Found, extension, found_in, unplaced
 from moorage.discovery.grouping import groups_of, runs_pods
 from moorage.discovery.inventory import Inventory
@@ -12,10 +14,8 @@ from moorage.discovery.relations import Users
 from moorage.discovery.skipping import Scope
 from moorage.discovery.sources import Progress, Source, take_stock
 from moorage.discovery.stack_files import StackFiles
-from moorage.files.editing import put
-from moorage.files.stack import stack_from_arguments
-from moorage.model.objects import Ref, system_namespace
-from moorage.problems import Json, Problem, Refused, refuse_if_any, suggest
+from moorage.kube.objects import Ref, system_namespace
+from moorage.load.stack_reader import stack_from_arguments
 
 _SHORT_NAMES = {
     "deploy": "deployment",

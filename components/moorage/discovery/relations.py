@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from moorage.model.objects import Ref, dig, labels, maps_at, pod_path, pod_template
-from moorage.model.references import needs, scale_target
-from moorage.model.selectors import matches
-from moorage.problems import Json
+from moorage.base.problems import Json
+from moorage.kube.objects import Ref, dig, labels, maps_at, pod_path, pod_template
+from moorage.kube.references import needs, scale_target
+from moorage.kube.selectors import matches
 
 Users = dict[Ref, set[Ref]]
 """For an object, those that it serves."""

@@ -6,7 +6,7 @@ from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from moorage.files.writing import as_yaml
+from moorage.base.yaml_output import as_yaml
 
 _PROGRAM = '''\
 """The fleet that stacks/Pulumi.<stack>.yaml describes."""

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from moorage.karmada import names
-from moorage.model.objects import Ref, annotations, dig, labels, maps_at, system_namespace
-from moorage.model.references import Owner
-from moorage.problems import Json
+from moorage.base.problems import Json
+from moorage.kube import karmada_api
+from moorage.kube.objects import Ref, annotations, dig, labels, maps_at, system_namespace
+from moorage.kube.references import Owner
 
 SECRET = "A Secret is referenced, never copied"
 MADE_BY_A_CONTROLLER = "A controller makes it from its owner"
@@ -83,7 +83,7 @@ def reason_to_skip(ref: Ref, body: Json, owner: Owner, scope: Scope) -> str:
         return "An AKS add-on owns it; change it through the cluster's spec"
     if _made_by_the_cluster(ref, body):
         return MADE_BY_THE_CLUSTER
-    if names.OWNER in annotations(body) or labels(body).get("karmada.io/system") == "true":
+    if karmada_api.OWNER in annotations(body) or labels(body).get("karmada.io/system") == "true":
         return "It is part of Karmada's installation"
     if kind == "StorageClass" or (ref.group, ref.kind) == ("", "PersistentVolume"):
         return "Storage belongs to its cluster"

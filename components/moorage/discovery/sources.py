@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from moorage.base.problems import CannotRun, MoorageError, Place, Refused
 from moorage.discovery.dumps import from_dumps
 from moorage.discovery.inventory import Inventory
 from moorage.discovery.skipping import Scope
 from moorage.live import kubeconfig
 from moorage.model.access import KubeconfigSource
-from moorage.problems import CannotRun, MoorageError, Place, Refused
 
 Progress = Callable[[str], None]
 _AT_ONCE = 8

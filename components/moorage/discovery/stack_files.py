@@ -5,16 +5,16 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from moorage.base.problems import Json
+from moorage.base.yaml_output import as_yaml
 from moorage.discovery import scaffold
+from moorage.discovery.editing import Draft, child, put
 from moorage.discovery.entries import Extension, Found
 from moorage.discovery.naming import file_for, keys_for
-from moorage.files.editing import Draft, child, put
-from moorage.files.project import Project
-from moorage.files.stack import load_stack
-from moorage.files.writing import as_yaml
-from moorage.model.objects import Ref, dig, replicas
+from moorage.kube.objects import Ref, dig, replicas
+from moorage.load.project import Project
+from moorage.load.stack_reader import load_stack
 from moorage.model.stack import Declared, Stack
-from moorage.problems import Json
 
 
 class StackFiles:

@@ -1,1 +1,1 @@
-"""The Karmada control plane and its members: install, join, upgrade, rebuild and leave."""
+"""Holds only `dynamic`, which Pulumi's state names by this path."""

@@ -5,29 +5,30 @@ import json
 import pulumi
 from pulumi import dynamic
 
-from moorage.karmada import joining, leaving, names, owned
-from moorage.karmada.records import SECRET_KEYS, Footprint, Record, Registration
+from moorage.base.problems import Json, without_traceback
+from moorage.kube import karmada_api
 from moorage.live.client import Client
-from moorage.problems import Json
-from moorage.resources.errors import without_traceback
+from moorage.live.control_plane import join, owned, unjoin
+from moorage.plan.control_plane.record import SECRET_KEYS, Footprint, Registration, StoredModel
+from moorage.plan.resource_names import FOOTPRINT_PREFIX, MEMBER_PREFIX
 
 
 class MemberProvider(dynamic.ResourceProvider):
     def create(self, props: Json) -> dynamic.CreateResult:
         member = Registration.model_validate(props)
         with without_traceback():
-            joining.join(joining.Link(member), None)
+            join.join(join.Link(member), None)
         return dynamic.CreateResult(member.name, member.as_properties())
 
     def update(self, _id: str, _olds: Json, _news: Json) -> dynamic.UpdateResult:
         member = Registration.model_validate(_news)
         with without_traceback():
-            joining.join(joining.Link(member), Registration.model_validate(_olds))
+            join.join(join.Link(member), Registration.model_validate(_olds))
         return dynamic.UpdateResult(member.as_properties())
 
     def delete(self, _id: str, _props: Json) -> None:
         with without_traceback():
-            leaving.leave(joining.Link(Registration.model_validate(_props)))
+            unjoin.leave(join.Link(Registration.model_validate(_props)))
 
 
 class FootprintProvider(dynamic.ResourceProvider):
@@ -35,7 +36,7 @@ class FootprintProvider(dynamic.ResourceProvider):
         footprint = Footprint.model_validate(props)
         with without_traceback():
             client = Client(json.loads(footprint.kubeconfig), footprint.cluster)
-            owned.ensure_namespace(client, names.SYSTEM_NAMESPACE, footprint.owner)
+            owned.ensure_namespace(client, karmada_api.SYSTEM_NAMESPACE, footprint.owner)
         return dynamic.CreateResult(footprint.cluster, footprint.as_properties())
 
     def update(self, _id: str, _olds: Json, _news: Json) -> dynamic.UpdateResult:
@@ -43,23 +44,23 @@ class FootprintProvider(dynamic.ResourceProvider):
 
     def delete(self, _id: str, _props: Json) -> None:
         with without_traceback():
-            leaving.clear(Footprint.model_validate(_props))
+            unjoin.clear(Footprint.model_validate(_props))
 
 
 class Member(dynamic.Resource, module="moorage", name="Member"):
     def __init__(self, member: Registration, opts: pulumi.ResourceOptions) -> None:
-        super().__init__(
-            MemberProvider(), names.MEMBER_PREFIX + member.name, *_sealed(member, opts)
-        )
+        super().__init__(MemberProvider(), MEMBER_PREFIX + member.name, *_sealed(member, opts))
 
 
 class ReleaseFootprint(dynamic.Resource, module="moorage", name="Footprint"):
     def __init__(self, footprint: Footprint, opts: pulumi.ResourceOptions) -> None:
-        name = names.FOOTPRINT_PREFIX + footprint.cluster
+        name = FOOTPRINT_PREFIX + footprint.cluster
         super().__init__(FootprintProvider(), name, *_sealed(footprint, opts))
 
 
-def _sealed(record: Record, opts: pulumi.ResourceOptions) -> tuple[Json, pulumi.ResourceOptions]:
+def _sealed(
+    record: StoredModel, opts: pulumi.ResourceOptions
+) -> tuple[Json, pulumi.ResourceOptions]:
     properties = record.as_properties()
     secret = [key for key in SECRET_KEYS if key in properties]
     properties |= {key: pulumi.Output.secret(properties[key]) for key in secret}

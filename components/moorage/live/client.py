@@ -14,8 +14,8 @@ from kubernetes.client import Configuration
 from kubernetes.client.rest import RESTClientObject
 from kubernetes.config.kube_config import KubeConfigLoader
 
-from moorage.model.objects import Ref
-from moorage.problems import CannotRun, Json, Place, Problem
+from moorage.base.problems import CannotRun, Json, Place, Problem
+from moorage.kube.objects import Ref
 
 PAGE_SIZE = 500
 _TIMEOUT = urllib3.Timeout(connect=10, read=60)

@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from moorage.files.reading import parse_documents, read_document
+from moorage.base.document import parse_documents, read_document
+from moorage.base.problems import CannotRun, Json, Place, Problem, Refused, suggest
 from moorage.model.access import KubeconfigSource, one_context
-from moorage.problems import CannotRun, Json, Place, Problem, Refused, suggest
 
 _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key")
 

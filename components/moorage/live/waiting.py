@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from moorage.problems import CannotRun, Problem
+from moorage.base.problems import CannotRun, Problem
 
 _REPORT_EVERY_SECONDS = 15
 _SHOWN = 10

@@ -4,8 +4,8 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from moorage.files.validation import Section
-from moorage.problems import Json
+from moorage.base.problems import Json
+from moorage.base.section import Section
 
 
 class KubeconfigSource(Section):

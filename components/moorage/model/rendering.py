@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from moorage.model.config import Override, WorkloadConfig
+from moorage.base.problems import Json, Problem
+from moorage.kube.objects import Ref, replicas, with_replicas
+from moorage.kube.patching import merge
 from moorage.model.division import Shares, divide
-from moorage.model.objects import Ref, replicas, with_replicas
-from moorage.model.patching import merge
 from moorage.model.scheduling import Scheduling, scheduled
 from moorage.model.stack import Declared
-from moorage.problems import Json
+from moorage.model.workload_config import Override, WorkloadConfig
 
 
 def patch_key(ref: Ref) -> str:
@@ -59,3 +59,16 @@ def _patch(override: Override, ref: Ref, is_main: bool) -> Json | None:
     if override.patch and is_keyed(override.patch):
         return override.patch.get(patch_key(ref))
     return override.patch if is_main else None
+
+
+def autoscaler_conflict(declared: Declared) -> Problem | None:
+    """Why the replicas of this object cannot be left to its autoscaler."""
+    entry = declared.workload.entry
+    if declared.schedule.weights is not None:
+        message = f"An autoscaler owns the replicas of {declared.ref}, so they cannot be divided."
+        return Problem(entry.at("placement", "weights"), message, "Use `clusters`.")
+    if declared.mode == "federated" and declared.ref.kind != "Deployment":
+        message = f"Karmada would undo what the autoscaler of {declared.ref} does."
+        fix = "Keep it `managed`: Karmada leaves only a Deployment's replicas alone."
+        return Problem(entry.at("mode"), message, fix)
+    return None

@@ -2,16 +2,13 @@
 
 from typing import Literal
 
-from moorage.files.validation import Section
-from moorage.model.objects import copied, dig, pod_spec
-from moorage.model.patching import merge
-from moorage.problems import Json
+from moorage.base.problems import Json
+from moorage.base.section import Section
+from moorage.kube.node_filters import POOL_LABEL, REQUIRED, SPOT_LABELS, SPOT_TAINT
+from moorage.kube.objects import copied, dig, pod_spec
+from moorage.kube.patching import merge
 
-POOL_LABEL = "kubernetes.azure.com/agentpool"
 CONTROL_PLANE_KEYS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
-SPOT_TAINT = "kubernetes.azure.com/scalesetpriority"
-SPOT_LABELS = (SPOT_TAINT, "kubernetes.azure.com/priority")
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 class Toleration(Section):

@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from moorage.aks.model import AksModel
-from moorage.files.reading import Document
-from moorage.karmada.config import ControlPlaneConfig
-from moorage.model.config import ClusterConfig, Mode, OnLeave, WorkloadConfig
-from moorage.model.marks import RETAIN_REPLICAS
-from moorage.model.objects import Ref, labels
-from moorage.model.references import scale_target
-from moorage.problems import Json, Place, Problem
+from moorage.base.document import Document
+from moorage.base.problems import Json, Place, Problem
+from moorage.kube.marks import RETAIN_REPLICAS
+from moorage.kube.objects import Ref, labels
+from moorage.kube.references import scale_target
+from moorage.model.aks.declared_cluster import AksModel
+from moorage.model.control_plane.plane_config import ControlPlaneConfig
+from moorage.model.workload_config import ClusterConfig, Mode, OnLeave, WorkloadConfig
 
 
 @dataclass(frozen=True)

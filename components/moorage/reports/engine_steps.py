@@ -4,17 +4,22 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from moorage.aks import history
-from moorage.aks.effects import Effect
-from moorage.applied import LastApplied
-from moorage.files.reading import Document, read_document
-from moorage.karmada import names as karmada
-from moorage.karmada.prepare import PreparedControlPlane
-from moorage.karmada.records import Recorded
-from moorage.model.objects import dig, maps_at
-from moorage.plan import names
-from moorage.plan.steps import Plan
-from moorage.problems import CannotRun, Json, Place, Problem, Refused
+from moorage.base.document import Document, read_document
+from moorage.base.problems import CannotRun, Json, Place, Problem, Refused
+from moorage.base.stack_state import StackState
+from moorage.kube.objects import dig, maps_at
+from moorage.plan import resource_names
+from moorage.plan.aks import record
+from moorage.plan.aks.node_effects import AksChange
+from moorage.plan.control_plane.planner import ControlPlanePlan
+from moorage.plan.control_plane.record import PlaneRecord
+from moorage.plan.resource_names import (
+    AGENT_PREFIX,
+    FOOTPRINT_PREFIX,
+    MEMBER_PREFIX,
+    RELEASE_RESOURCE,
+)
+from moorage.plan.workloads.steps import Plan
 
 _HARMLESS = ("same", "read", "refresh", "discard")
 _EXPECTED = {"write": ("create", "update"), "import": ("import",), "keep": (), "read": ()}
@@ -39,9 +44,9 @@ def read_preview(path: Path) -> Document:
 def unexplained(
     preview: Document,
     plan: Plan,
-    control_plane: PreparedControlPlane,
-    effects: list[Effect],
-    applied: LastApplied,
+    control_plane: ControlPlanePlan,
+    effects: list[AksChange],
+    applied: StackState,
 ) -> list[Problem]:
     expected = _Expected(plan, control_plane, effects, applied)
     allowed = expected.operations()
@@ -62,31 +67,31 @@ def unexplained(
 @dataclass(frozen=True)
 class _Expected:
     plan: Plan
-    control_plane: PreparedControlPlane
-    effects: list[Effect]
-    applied: LastApplied
+    control_plane: ControlPlanePlan
+    effects: list[AksChange]
+    applied: StackState
 
     @cached_property
     def tracked(self) -> set[str]:
-        return {names.tracked(each.cluster, each.ref) for each in self.plan.resources}
+        return {resource_names.tracked(each.cluster, each.ref) for each in self.plan.resources}
 
     def operations(self) -> set[tuple[str, str]]:
         """Each operation and resource name that the plan calls for."""
         found = {
-            (op, names.tracked(e.cluster, e.ref))
+            (op, resource_names.tracked(e.cluster, e.ref))
             for e in self.plan.resources
             for op in _EXPECTED[e.how]
         }
         found |= {
-            ("delete", names.tracked(s.cluster, s.ref))
+            ("delete", resource_names.tracked(s.cluster, s.ref))
             for s in self.plan.steps
             if s.action == "delete"
         }
         for effect in self.effects:
             own = (
-                history.pool_name(effect.cluster, effect.pool)
+                record.pool_name(effect.cluster, effect.pool)
                 if effect.pool
-                else history.cluster_name(effect.cluster)
+                else record.cluster_name(effect.cluster)
             )
             if effect.kind != "unchanged":
                 found.add((_AKS_STEPS.get(effect.kind, "update"), own))
@@ -100,7 +105,7 @@ class _Expected:
             return True
         if "moorage:index:" not in types:
             return False
-        if name.startswith((names.GATE_PREFIX, names.GUARD_PREFIX)):
+        if name.startswith((resource_names.BARRIER_PREFIX, resource_names.PRESERVE_PREFIX)):
             return True
         lets_go = dig(step, "oldState", "retainOnDelete") or dig(step, "oldState", "deletedWith")
         return (
@@ -110,22 +115,19 @@ class _Expected:
         )
 
     def _control_plane(self) -> set[tuple[str, str]]:
-        prepared, recorded = self.control_plane, Recorded.from_state(self.applied)
+        prepared, recorded = self.control_plane, PlaneRecord.from_state(self.applied)
         install = prepared.install
         changed = {
-            karmada.MEMBER_PREFIX + n: m != recorded.members.get(n)
-            for n, m in prepared.members.items()
+            MEMBER_PREFIX + n: m != recorded.members.get(n) for n, m in prepared.members.items()
         }
         releases = (
-            {karmada.AGENT_PREFIX + name: each for name, each in install.agents.items()}
-            if install
-            else {}
+            {AGENT_PREFIX + name: each for name, each in install.agents.items()} if install else {}
         )
-        releases |= {karmada.RELEASE_RESOURCE: install.release} if install else {}
+        releases |= {RELEASE_RESOURCE: install.release} if install else {}
         for name, release in releases.items():
             changed |= {
                 name: release.changes,
-                karmada.FOOTPRINT_PREFIX + release.footprint.cluster: True,
+                FOOTPRINT_PREFIX + release.footprint.cluster: True,
             }
         for name in (name for name, member in prepared.members.items() if member.host_kubeconfig):
             changed |= dict.fromkeys(

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable
 
-from moorage.aks.effects import Effect, subject
-from moorage.plan.steps import Plan
-from moorage.problems import printable
+from moorage.base.problems import printable
+from moorage.plan.aks.node_effects import AksChange, subject
+from moorage.plan.workloads.steps import Plan
 from moorage.reports.rows import Row, handovers, headline, rows_of
 from moorage.reports.text import one_line
 
 _MOST_ROWS = 200
 
 
-def verdict_text(plan: Plan, effects: Iterable[Effect], notes: list[str]) -> str:
+def verdict_text(plan: Plan, effects: Iterable[AksChange], notes: list[str]) -> str:
     """Empty if nothing changes."""
     rows = rows_of(plan, effects)
     if not (rows or notes):

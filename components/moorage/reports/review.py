@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from moorage.plan.steps import Step
-from moorage.problems import Json, Problem
+from moorage.base.problems import Json, Problem
+from moorage.plan.workloads.steps import Step
 from moorage.reports.rows import Row, handovers, headline
 from moorage.reports.text import counted, one_line, problem_as_json
 

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from moorage.aks.effects import Effect as AksEffect
-from moorage.plan.steps import WORST_FIRST, Effect, Plan, Step
-from moorage.problems import Place
+from moorage.base.problems import Place
+from moorage.plan.aks.node_effects import AksChange as AksEffect
+from moorage.plan.workloads.steps import WORST_FIRST, Effect, Plan, Step
 from moorage.reports.text import counted
 
 _AKS_EFFECTS: dict[str, Effect] = {

@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from moorage.karmada.prepare import PreparedControlPlane
-from moorage.model import marks
-from moorage.model.health import ready_pods, wanted_pods
-from moorage.model.objects import labels, replicas
-from moorage.model.references import owner_of
+from moorage.base.problems import Json, Problem
+from moorage.kube import marks
+from moorage.kube.health import ready_pods, wanted_pods
+from moorage.kube.objects import labels, replicas
+from moorage.kube.references import owner_of
 from moorage.model.stack import Stack
-from moorage.plan.context import listed
-from moorage.plan.facts import Facts
-from moorage.plan.steps import Plan, Step
-from moorage.problems import Json, Problem
+from moorage.plan.control_plane.planner import ControlPlanePlan
+from moorage.plan.workloads.facts import Facts
+from moorage.plan.workloads.inputs import listed
+from moorage.plan.workloads.steps import Plan, Step
 from moorage.reports.text import counted, one_line, problem_as_json, table
 
 
@@ -22,7 +22,7 @@ class Status:
     stack: Stack
     plan: Plan
     facts: Facts
-    control_plane: PreparedControlPlane
+    control_plane: ControlPlanePlan
     drift: list[Problem]
 
     def findings(self) -> list[tuple[str, Problem]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from moorage.problems import Json, Problem, printable
+from moorage.base.problems import Json, Problem, printable
 
 
 def one_line(text: str) -> str:

@@ -7,14 +7,13 @@ from functools import cache
 import pulumi
 from pulumi import dynamic
 
-from moorage.live import release
+from moorage.base.problems import Json, without_traceback
+from moorage.kube.objects import Ref
 from moorage.live.client import Client
-from moorage.model.objects import Ref
-from moorage.plan import names
-from moorage.plan.record import ref_as_json
-from moorage.plan.state import Gate
-from moorage.problems import Json
-from moorage.resources.errors import without_traceback
+from moorage.live.workloads import let_go
+from moorage.plan import resource_names
+from moorage.plan.workloads.last_run import Barrier
+from moorage.plan.workloads.record import ref_as_json
 
 _ACCESS = "kubeconfigs"
 
@@ -31,29 +30,33 @@ class _ActsOnDeletion(dynamic.ResourceProvider):
 
         @cache
         def client(name: str) -> Client | None:
-            return Client(kubeconfigs[name], names.where(name)) if name in kubeconfigs else None
+            return (
+                Client(kubeconfigs[name], resource_names.where(name))
+                if name in kubeconfigs
+                else None
+            )
 
         with without_traceback():
-            control_plane = client(names.CONTROL_PLANE)
+            control_plane = client(resource_names.CONTROL_PLANE)
             assert control_plane
             self.act(control_plane, client, _props)
 
-    def act(self, control_plane: Client, members: release.Members, props: Json) -> None:
+    def act(self, control_plane: Client, members: let_go.Members, props: Json) -> None:
         raise NotImplementedError
 
 
 class GateProvider(_ActsOnDeletion):
-    def act(self, control_plane: Client, members: release.Members, props: Json) -> None:
-        gate = Gate.from_text(0, props["objects"])
-        release.await_release(control_plane, gate, members, props["waitSeconds"])
+    def act(self, control_plane: Client, members: let_go.Members, props: Json) -> None:
+        gate = Barrier.from_text(0, props["objects"])
+        let_go.await_release(control_plane, gate, members, props["waitSeconds"])
 
 
 class PreserveProvider(_ActsOnDeletion):
-    def act(self, control_plane: Client, members: release.Members, props: Json) -> None:
-        release.keep_copies(control_plane, Ref(**props["object"]), members, props["waitSeconds"])
+    def act(self, control_plane: Client, members: let_go.Members, props: Json) -> None:
+        let_go.keep_copies(control_plane, Ref(**props["object"]), members, props["waitSeconds"])
 
 
-class ReleaseGate(dynamic.Resource, module="moorage", name="ReleaseGate"):
+class BarrierResource(dynamic.Resource, module="moorage", name="ReleaseGate"):
     """Stands between policies and templates.
 
     Karmada lets go of a deleted template some time later. An override that went before then would
@@ -61,12 +64,16 @@ class ReleaseGate(dynamic.Resource, module="moorage", name="ReleaseGate"):
     """
 
     def __init__(
-        self, gate: Gate, access: Mapping[str, Json], seconds: float, opts: pulumi.ResourceOptions
+        self,
+        gate: Barrier,
+        access: Mapping[str, Json],
+        seconds: float,
+        opts: pulumi.ResourceOptions,
     ) -> None:
         props = {"objects": gate.as_text()}
         super().__init__(
             GateProvider(),
-            f"{names.GATE_PREFIX}{gate.number}",
+            f"{resource_names.BARRIER_PREFIX}{gate.number}",
             *_sealed(props, access, seconds, opts),
         )
 
@@ -79,7 +86,9 @@ class Preserve(dynamic.Resource, module="moorage", name="Preserve"):
     ) -> None:
         props = {"object": ref_as_json(ref)}
         super().__init__(
-            PreserveProvider(), f"{names.GUARD_PREFIX}{ref}", *_sealed(props, access, seconds, opts)
+            PreserveProvider(),
+            f"{resource_names.PRESERVE_PREFIX}{ref}",
+            *_sealed(props, access, seconds, opts),
         )
 
 

@@ -1,12 +1,11 @@
 """Hand refusals to the engine."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import pulumi
 
-from moorage.problems import MoorageError
+from moorage.base.problems import MoorageError
 
 
 @contextmanager
@@ -16,13 +15,3 @@ def as_run_errors() -> Iterator[None]:
         yield
     except MoorageError as error:
         raise pulumi.RunError(str(error)) from None
-
-
-@contextmanager
-def without_traceback() -> Iterator[None]:
-    """Pulumi's host for dynamic providers reports every error with its traceback."""
-    try:
-        yield
-    except MoorageError as error:
-        sys.tracebacklimit = 0
-        raise error from None

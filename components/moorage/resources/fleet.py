@@ -8,22 +8,23 @@ from weakref import WeakKeyDictionary
 import pulumi
 import pulumi_kubernetes as k8s
 
-from moorage.aks import component as aks
-from moorage.applied import whole_numbers
-from moorage.files.project import NAMESPACE, Project, config_of, with_engine_values
-from moorage.files.reading import Document
-from moorage.files.stack import load_stack, stack_from_arguments
-from moorage.karmada.component import ControlPlane
-from moorage.karmada.records import as_text
-from moorage.live.state import read_last_applied
-from moorage.live.survey import AzureFacts, Survey, own_kubeconfigs, survey, through_azure
+from moorage.base.document import Document
+from moorage.base.problems import Problem, Refused
+from moorage.base.stack_state import whole_numbers
+from moorage.load.project import NAMESPACE, Project, config_of, with_engine_values
+from moorage.load.stack_reader import load_stack, stack_from_arguments
 from moorage.model.stack import Stack
-from moorage.plan import names
-from moorage.plan.state import State
-from moorage.problems import Problem, Refused
+from moorage.plan import resource_names
+from moorage.plan.control_plane.record import as_text
+from moorage.plan.workloads.last_run import LastRun
+from moorage.prepare.fleet import AzureFacts, Survey, own_kubeconfigs, survey, through_azure
 from moorage.reports.preview import verdict_text
+from moorage.resources import aks_cluster as aks
+from moorage.resources.actions import Dependency
+from moorage.resources.aks_preparation import prepare
+from moorage.resources.control_plane import ControlPlane
 from moorage.resources.errors import as_run_errors
-from moorage.resources.steps import Dependency
+from moorage.resources.pulumi_internals import read_stack_state
 from moorage.resources.workloads import Workloads
 
 _FLEETS: WeakKeyDictionary[pulumi.Resource, str] = WeakKeyDictionary()
@@ -79,13 +80,13 @@ class Fleet(pulumi.ComponentResource):
         return fleet
 
     def _build(self, name: str, stack: Stack, opts: pulumi.ResourceOptions | None) -> None:
-        applied = read_last_applied()
+        applied = read_stack_state()
         _refuse_a_second(name)
-        super().__init__(names.FLEET_TYPE, name, None, opts)
-        state = State(applied)
+        super().__init__(resource_names.FLEET_TYPE, name, None, opts)
+        state = LastRun(applied)
         needed = through_azure(stack, state)
         models, own = list(stack.aks.values()), own_kubeconfigs(stack)
-        in_azure = aks.prepare(models, applied, self, needed, own)
+        in_azure = prepare(models, applied, self, needed, own)
         clusters = in_azure.clusters
         azure = AzureFacts(
             {key: each.kubeconfig for key, each in clusters.items() if each.kubeconfig},
@@ -116,7 +117,7 @@ class Fleet(pulumi.ComponentResource):
             used |= {install.release.footprint.cluster, *install.agents}
         providers = {
             cluster: k8s.Provider(
-                names.provider(cluster),
+                resource_names.provider(cluster),
                 kubeconfig=pulumi.Output.secret(as_text(kubeconfig)),
                 cluster_identifier=cluster,
                 enable_server_side_apply=False,
@@ -125,14 +126,17 @@ class Fleet(pulumi.ComponentResource):
                 opts=child,
             )
             for cluster, kubeconfig in found.kubeconfigs.items()
-            if cluster in used or names.provider(cluster) in found.state.applied.entries
+            if cluster in used or resource_names.provider(cluster) in found.state.applied.entries
         }
         prerequisites: list[Dependency] = list(pools)
         members: list[pulumi.Resource] = []
         self.kubeconfig = pulumi.Output.from_input(None)
         if stack.control_plane:
             plane = ControlPlane.from_prepared("karmada", found.control_plane, providers, child)
-            providers[names.CONTROL_PLANE], members = plane.provider, list(plane.members.values())
+            providers[resource_names.CONTROL_PLANE], members = (
+                plane.provider,
+                list(plane.members.values()),
+            )
             self.kubeconfig = plane.kubeconfig.apply(_optional)
             prerequisites.append(plane.ready)
         workloads = Workloads(self, found, providers, stack.wait_seconds)

@@ -6,21 +6,21 @@ from typing import Any
 
 import pulumi
 
-from moorage.live import writing
-from moorage.live.receipt import Census, compare, take_census
-from moorage.live.rehearsal import dropped_fields
-from moorage.live.rollout import Rollout
-from moorage.live.survey import Survey
-from moorage.model import marks
-from moorage.model.cleaning import without_nulls
-from moorage.model.objects import Ref, labels
-from moorage.plan import names
-from moorage.plan.names import CONTROL_PLANE
-from moorage.plan.record import FORMAT, ref_as_json
-from moorage.plan.steps import Phase, Step, Tracking
-from moorage.problems import Json, refuse_if_any
-from moorage.resources.dynamic import Preserve, ReleaseGate
-from moorage.resources.steps import Dependency, after, reporter
+from moorage.base.problems import Json, refuse_if_any
+from moorage.kube import marks
+from moorage.kube.cleaning import without_nulls
+from moorage.kube.objects import Ref, labels
+from moorage.live.workloads import write
+from moorage.live.workloads.dry_run import dropped_fields
+from moorage.live.workloads.pod_census import Census, compare, take_census
+from moorage.live.workloads.rollout import Rollout
+from moorage.plan import resource_names
+from moorage.plan.resource_names import CONTROL_PLANE
+from moorage.plan.workloads.record import FORMAT, ref_as_json
+from moorage.plan.workloads.steps import Phase, Step, Tracking
+from moorage.prepare.fleet import Survey
+from moorage.resources.actions import Dependency, after, reporter
+from moorage.resources.dynamic import BarrierResource, Preserve
 
 _WRITTEN = ("create", "update", "replace", "take over")
 
@@ -74,7 +74,7 @@ class Workloads:
             return pulumi.Output.from_input(None)
         packed = record.pack(self.survey.state.record)
         wanted = {"format": FORMAT, "copies": pulumi.Output.secret(packed), "writes": record.writes}
-        stash = pulumi.Stash(names.RECORD, input=wanted, opts=self._child())
+        stash = pulumi.Stash(resource_names.RECORD, input=wanted, opts=self._child())
 
         def note(stored: Any) -> None:
             # With `--target` or `destroy --run-program`, the engine skips this update.
@@ -89,29 +89,31 @@ class Workloads:
     def _register(self, each: Tracking, ready: pulumi.Output[Any]) -> pulumi.CustomResource:
         ref, in_plane = each.ref, each.cluster == CONTROL_PLANE
         name, options = (
-            names.tracked(each.cluster, ref),
+            resource_names.tracked(each.cluster, ref),
             self._child(provider=self.providers[each.cluster]),
         )
         if each.how == "read":
-            options.id = names.id_of(ref)
+            options.id = resource_names.id_of(ref)
             return pulumi.CustomResource(
-                names.type_of(ref), names.read(each.cluster, ref), {}, options
+                resource_names.type_of(ref), resource_names.read(each.cluster, ref), {}, options
             )
         earlier = (self.gate or self.members) if in_plane else []
         if each.deletable:
             # A program cannot read retain_on_delete back. This mark comes before it is lifted.
             mark = {"cluster": each.cluster, "object": ref_as_json(ref)}
-            earlier = [pulumi.Stash(names.DELETION_PREFIX + name, input=mark, opts=self._child())]
+            earlier = [
+                pulumi.Stash(resource_names.DELETION_PREFIX + name, input=mark, opts=self._child())
+            ]
         options.depends_on = ready.apply(lambda _: earlier)
         options.retain_on_delete = not (in_plane or each.deletable)
         options.ignore_changes = list(each.ignored)
-        options.import_ = names.id_of(ref) if each.how == "import" else None
+        options.import_ = resource_names.id_of(ref) if each.how == "import" else None
         # The provider drops nulls before 4.30, and sends them since.
         body = without_nulls(each.body)
         if ref.kind == "Secret" and "data" in body:
             body["data"] = pulumi.Output.secret(body["data"])
             options.additional_secret_outputs = ["data", "__inputs"]
-        resource = pulumi.CustomResource(names.type_of(ref), name, body, options)
+        resource = pulumi.CustomResource(resource_names.type_of(ref), name, body, options)
         if in_plane:
             self.templates[ref] = resource
         return resource
@@ -122,7 +124,7 @@ class Workloads:
         if gate := self.plan.gate:
             options = self._child(depends_on=ready.apply(lambda _: [*policies, *self.members]))
             self.gate = [
-                ReleaseGate(
+                BarrierResource(
                     gate,
                     self._access(sorted(self.survey.control_plane.members)),
                     self.seconds,
@@ -147,14 +149,14 @@ class Workloads:
             self.rollout.wait_for_release(steps)
         # Karmada undoes an edit of what it writes already, and its own writes are under way.
         due = (s for s in steps if s.action in _WRITTEN and not _is_karmadas(s))
-        writing.recheck(due, self.clients)
-        writing.perform(
+        write.recheck(due, self.clients)
+        write.perform(
             [each for each in plan.writes if each.phase == phase], self.clients, self.seconds
         )
 
     def _settle(self, phase: Phase) -> None:
         steps = self._steps(phase)
-        writing.restore_labels(steps, self.clients)
+        write.restore_labels(steps, self.clients)
         if phase == Phase.PODS:
             self.rollout.wait_for_revision([s for s in self._steps(Phase.SHRINKING) if s.revision])
         self.rollout.wait_for(steps, "the workloads")

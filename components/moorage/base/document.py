@@ -1,0 +1,254 @@
+"""The one reader of YAML and JSON: any encoding people save in, with the line of every key."""
+
+import codecs
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from moorage.base.problems import Place, Problem, Refused
+
+MAX_BYTES = 256 * 2**20
+MAX_DEPTH = 200
+MAX_ALIAS_VALUES = 1_000_000
+
+_TOO_DEEP = f"This nests deeper than {MAX_DEPTH} levels."
+
+KeyPath = tuple[str | int, ...]
+
+_ENCODINGS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+# Plain scalars are typed as kubectl types them: YAML 1.1, without dates and base 60.
+_WORDS: dict[str, bool | None] = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("true", "True", "TRUE", "yes", "Yes", "YES", "on", "On", "ON"), True),
+    **dict.fromkeys(("false", "False", "FALSE", "no", "No", "NO", "off", "Off", "OFF"), False),
+}
+_INTEGER = re.compile(r"[-+]?(0x[0-9a-fA-F]{1,32}|0o?[0-7]{1,32}|0|[1-9][0-9]{0,31})")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+\.[0-9]*|[0-9]+(?=[eE]))([eE][-+]?[0-9]{1,2})?")
+_SURROGATES = re.compile(r"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
+
+
+class WrittenFloat(float):
+    """A number that remembers its spelling, so that a version `1.30` is never taken for 1.3."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Document:
+    """Plain data, and where each part of it stands in its file."""
+
+    data: Any
+    file: str
+    line: int = 0
+    lines: Any = None
+    """Mirrors `data`: for each key or index, its line and the same for its children."""
+
+    def at(self, *path: str | int) -> Place:
+        """The place of a key, or of its nearest parent that is written."""
+        return Place(self.file, self.child(*path).line)
+
+    def child(self, *path: str | int) -> "Document":
+        data, line, lines = self.data, self.line, self.lines
+        for key in path:
+            line, lines = (lines or {}).get(key, (line, None))
+            try:
+                data = data[key]
+            except (KeyError, IndexError, TypeError):
+                data = None
+        return Document(data, self.file, line, lines)
+
+
+def read_text(path: Path, label: str, wanted_at: Place | None = None) -> str:
+    """`label` names the file in messages; `wanted_at` is the line that asked for it."""
+    try:
+        with path.open("rb") as stream:
+            too_large = path.stat().st_size > MAX_BYTES
+            raw = b"" if too_large else stream.read(MAX_BYTES + 1)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        problem = Problem(wanted_at, f"Cannot read {label}: {reason}.", "Check the path.")
+        raise Refused(problem) from None
+    if too_large or len(raw) > MAX_BYTES:
+        message = f"The file is larger than {MAX_BYTES // 2**20} MiB."
+        raise Refused(Problem(Place(label), message, "Split it."))
+    encoding = next((name for mark, name in _ENCODINGS if raw.startswith(mark)), "utf-8-sig")
+    try:
+        return raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        place = Place(label, raw.count(b"\n", 0, error.start) + 1)
+        raise Refused(Problem(place, "This is not UTF-8 text.", "Save it as UTF-8.")) from None
+
+
+def read_documents(path: Path, label: str, wanted_at: Place | None = None) -> list[Document]:
+    """Every document in the file that is not empty."""
+    return parse_documents(read_text(path, label, wanted_at), label)
+
+
+def read_document(path: Path, label: str, wanted_at: Place | None = None) -> Document:
+    """The file's only document; its data is None if the file is empty."""
+    first, *others = read_documents(path, label, wanted_at) or [Document(None, label, 1)]
+    if others:
+        raise Refused(Problem(others[0].at(), "A second document starts here.", "Keep only one."))
+    return first
+
+
+def parse_documents(text: str, label: str) -> list[Document]:
+    if text.lstrip()[:1] in ("{", "["):
+        text = _SURROGATES.sub(_as_yaml_escape, text)
+    parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)(text)
+    try:
+        return _Builder(parser, label).documents()
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 0
+        if "nesting depth" in str(error.problem):
+            raise Refused(Problem(Place(label, line), _TOO_DEEP, "Flatten it.")) from None
+        # Only the parser's own words: the line itself may hold a secret.
+        message = f"This is not valid YAML or JSON: {error.problem}."
+        raise Refused(Problem(Place(label, line), message, _likely_fix(text, line))) from None
+    except yaml.reader.ReaderError as error:
+        place = Place(label, text.encode().count(b"\n", 0, error.position) + 1)
+        fix = "Remove it, and save the file as UTF-8."
+        raise Refused(Problem(place, "The file holds a control character.", fix)) from None
+    finally:
+        parser.dispose()
+
+
+def _likely_fix(text: str, line: int) -> str:
+    """What pasting from a web page or a chat leaves in a file."""
+    nearby = text.split("\n", line)[max(line - 2, 0) : line]
+    if any(each.startswith("```") for each in nearby):
+        return "Remove the Markdown fence."
+    if any("\xa0" in each for each in nearby):
+        return "Replace the no-break space here or just above with a plain one."
+    return "Check the indentation (spaces, not tabs), quotes and colons here and just above."
+
+
+def _as_yaml_escape(match: re.Match[str]) -> str:
+    """JSON writes an emoji as two escapes, which YAML does not take."""
+    character = json.loads(f'"{match[0]}"')
+    return match[0] if character == "\\" else f"\\U{ord(character):08x}"
+
+
+def plain_scalar(text: str) -> Any:
+    """The value of an unquoted scalar."""
+    if text in _WORDS:
+        return _WORDS[text]
+    if text[0] not in "0123456789+-.":
+        return text
+    if _INTEGER.fullmatch(text):
+        return int(text, 8) if re.fullmatch(r"[-+]?0[0-7]+", text) else int(text, 0)
+    if _FLOAT.fullmatch(text):
+        number = WrittenFloat(text)
+        number.text = text
+        return number
+    return text
+
+
+class _Builder:
+    """Builds data from the parser's events, which lets it stop at a limit before any harm."""
+
+    def __init__(self, parser: Any, label: str) -> None:
+        self.next_event = parser.get_event
+        self.label = label
+        self.anchors: dict[str, tuple[Any, Any, int]] = {}
+        self.heights: dict[int, tuple[int, Any]] = {}
+        self.values = 0
+        self.repeated = 0
+
+    def documents(self) -> list[Document]:
+        found = []
+        while type(event := self.next_event()) is not yaml.StreamEndEvent:
+            if type(event) is yaml.DocumentStartEvent:
+                root = self.next_event()
+                data, lines = self.value(root, 0)
+                if data is not None:
+                    found.append(Document(data, self.label, root.start_mark.line + 1, lines))
+        return found
+
+    def refuse(self, event: Any, message: str, fix: str) -> Refused:
+        return Refused(Problem(Place(self.label, event.start_mark.line + 1), message, fix))
+
+    def value(self, event: Any, depth: int) -> tuple[Any, Any]:
+        kind = type(event)
+        if kind is yaml.AliasEvent:
+            return self.alias(event)
+        before = self.values
+        self.values += 1
+        if kind is yaml.ScalarEvent:
+            typed = not event.style and event.tag != "tag:yaml.org,2002:str"
+            data, lines = plain_scalar(event.value) if typed else event.value, None
+        elif depth >= MAX_DEPTH:
+            raise self.refuse(event, _TOO_DEEP, "Flatten it.")
+        elif kind is yaml.MappingStartEvent:
+            data, lines = self.mapping(depth + 1)
+        else:
+            data, lines = self.sequence(depth + 1)
+        if event.anchor:
+            self.anchors[event.anchor] = (data, lines, self.values - before)
+        return data, lines
+
+    def alias(self, event: Any) -> tuple[Any, Any]:
+        if event.anchor not in self.anchors:
+            message = f"*{event.anchor} names no finished anchor."
+            raise self.refuse(event, message, f"Define &{event.anchor} above it.")
+        data, lines, size = self.anchors[event.anchor]
+        self.values += size
+        self.repeated += size
+        if self.repeated > MAX_ALIAS_VALUES:
+            message = f"Aliases repeat more than {MAX_ALIAS_VALUES:,} values."
+            raise self.refuse(event, message, "Nest fewer aliases in each other.")
+        if self.height(data) > MAX_DEPTH // 2:
+            raise self.refuse(event, "This alias nests too deeply.", "Flatten it.")
+        return data, lines
+
+    def sequence(self, depth: int) -> tuple[list[Any], Any]:
+        items: list[Any] = []
+        lines = {}
+        while type(event := self.next_event()) is not yaml.SequenceEndEvent:
+            item, inner = self.value(event, depth)
+            lines[len(items)] = (event.start_mark.line + 1, inner)
+            items.append(item)
+        return items, lines
+
+    def mapping(self, depth: int) -> tuple[dict[str, Any], Any]:
+        data: dict[str, Any] = {}
+        lines: dict[str, Any] = {}
+        merged: list[Any] = []
+        while type(event := self.next_event()) is not yaml.MappingEndEvent:
+            if not isinstance(event, yaml.ScalarEvent):
+                fix = "Write it as plain text; quote a value that starts with a brace."
+                raise self.refuse(event, "This key is not text.", fix)
+            key, line = event.value, event.start_mark.line + 1 if event.start_mark else 0
+            item, inner = self.value(self.next_event(), depth)
+            if key == "<<" and not event.style:
+                merged = item if isinstance(item, list) else [item]
+                if not all(isinstance(other, dict) for other in merged):
+                    raise self.refuse(event, "<< merges only maps.", "Point it at a map.")
+            elif key in data:
+                message = f'"{key}" is already set on line {lines[key][0]}.'
+                raise self.refuse(event, message, "Keep one of the two.")
+            else:
+                data[key] = item
+                lines[key] = (line, inner)
+        for other in merged:
+            data = other | data
+        return data, lines
+
+    def height(self, data: Any) -> int:
+        """Each value is measured once, however often aliases repeat it."""
+        if not isinstance(data, dict | list):
+            return 1
+        if id(data) not in self.heights:
+            children = data.values() if isinstance(data, dict) else data
+            # Holding the value keeps its id from being used again.
+            self.heights[id(data)] = (1 + max(map(self.height, children), default=0), data)
+        return self.heights[id(data)][0]

@@ -1,0 +1,91 @@
+"""What can be wrong, where it is, and how to fix it."""
+
+import difflib
+import hashlib
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True, order=True)
+class Place:
+    """A file, as the user would name it from the project's folder, and a line in it."""
+
+    file: str
+    line: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+@dataclass(frozen=True)
+class Problem:
+    place: Place | None
+    message: str
+    fix: str = ""
+
+    def __str__(self) -> str:
+        text = f"{self.message} {self.fix}".strip()
+        return printable(f"{self.place}: {text}" if self.place else text)
+
+
+class MoorageError(Exception):
+    """Something the user can cause and fix. It is shown without a traceback."""
+
+    exit_code = 1
+
+    def __init__(self, *problems: Problem) -> None:
+        self.problems = tuple(dict.fromkeys(problems))
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+class Refused(MoorageError):
+    """An error in the files, or a change that would break a promise."""
+
+
+class CannotRun(MoorageError):
+    """The work could not start or finish: a cluster is unreachable, say."""
+
+    exit_code = 2
+
+
+def refuse_if_any(problems: Iterable[Problem]) -> None:
+    if found := list(problems):
+        raise Refused(*found)
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A fix for a name that is not among the known ones."""
+    names = sorted(known)
+    by_lower = {name.lower(): name for name in names}
+    if close := difflib.get_close_matches(word.lower(), by_lower, n=1):
+        return f'Did you mean "{by_lower[close[0]]}"?'
+    if not names:
+        return ""
+    return f"Use one of: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+
+
+def fingerprint(value: object, length: int = 6) -> str:
+    """A stable digest of JSON data. It ends up in names and state, so it must never change."""
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"), default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:length]
+
+
+def printable(text: str) -> str:
+    """Names and values come from clusters, and must not be able to steer a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+@contextmanager
+def without_traceback() -> Iterator[None]:
+    """Pulumi's host for dynamic providers reports every error with its traceback."""
+    try:
+        yield
+    except MoorageError as error:
+        sys.tracebacklimit = 0
+        raise error from None

@@ -1,0 +1,45 @@
+"""What the last run left in Pulumi's state: the plan's third input."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from moorage.base.problems import Json
+
+
+@dataclass(frozen=True)
+class Entry:
+    urn: str
+    type: str
+    outputs: Json = field(repr=False)
+    """Holds decrypted secrets: never log it."""
+
+    @property
+    def name(self) -> str:
+        return self.urn.split("::", 3)[3]
+
+
+@dataclass(frozen=True)
+class StackState:
+    """Trust only custom resources: after a failed run, component outputs are ahead of events."""
+
+    entries: Mapping[str, Entry] = field(default_factory=dict)
+    """By resource name, which moorage keeps unique across types."""
+
+    @classmethod
+    def from_outputs(cls, resources: Mapping[str, Json]) -> "StackState":
+        """From a map of URN to type and outputs, as the engine reports it."""
+        entries = (
+            Entry(urn, resource["type"], whole_numbers(resource.get("outputs") or {}))
+            for urn, resource in resources.items()
+        )
+        return cls({entry.name: entry for entry in entries})
+
+
+def whole_numbers(value: Any) -> Any:
+    """The engine hands every number over as a float."""
+    if isinstance(value, dict):
+        return {key: whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [whole_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,0 +1,36 @@
+"""YAML that every reader types alike, and files that are written whole or not at all."""
+
+import re
+from typing import Any
+
+import yaml
+
+from moorage.base.document import WrittenFloat, plain_scalar
+
+# Text that kubectl or a YAML 1.2 reader would retype, although PyYAML would not.
+_AMBIGUOUS = re.compile(r"[yYnN]|[-+]?[0-9][0-9_]*|[-+]?0[box][0-9a-fA-F_]+")
+
+
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def _represent_text(dumper: Any, text: str) -> Any:
+    style = None
+    if "\n" in text:
+        style = "|"
+    elif _AMBIGUOUS.fullmatch(text) or not isinstance(plain_scalar(text), str):
+        style = '"'
+    return dumper.represent_scalar("tag:yaml.org,2002:str", str(text), style=style)
+
+
+_Dumper.add_representer(str, _represent_text)
+_Dumper.add_representer(WrittenFloat, lambda dumper, number: dumper.represent_float(number))
+
+
+def as_yaml(*documents: Any) -> str:
+    text: str = yaml.dump_all(
+        documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30
+    )
+    return text

@@ -1,0 +1,1 @@
+"""What Kubernetes and Karmada do with an object, as pure functions."""

@@ -1,0 +1,209 @@
+"""Whether two objects mean the same to the API server, and if not, in which fields."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+from moorage.base.document import KeyPath
+from moorage.base.problems import Json
+from moorage.kube import marks
+from moorage.kube.cleaning import content, has_node_ports
+from moorage.kube.defaults import with_defaults
+from moorage.kube.objects import built_in_kind, copied, dig, labels, maps_at
+
+# The server drops these when they are empty. Any other `{}` counts: it changes a pod's hash.
+_MAPS = frozenset(
+    {"annotations", "binaryData", "data", "labels", "limits", "matchLabels", "metadata"}
+    | {"nodeSelector", "parameters", "requests", "volumeAttributes"}
+)
+_ZERO_IS_ABSENT = frozenset(
+    {"apiGroup", "effect", "host", "hostIPC", "hostNetwork", "hostPID", "hostPort", "key"}
+    | {"initialDelaySeconds", "medium", "minReadySeconds", "name", "nodePort", "paused"}
+    | {"priorityClassName", "publishNotReadyAddresses", "readOnly", "serviceName", "stdin"}
+    | {"stdinOnce", "subPath", "tty", "value", "workingDir", "healthCheckNodePort"}
+)
+# Under these parents the server keeps a zero, and it makes another pod template.
+_ZERO_COUNTS = frozenset(
+    {("csi", "readOnly"), ("options[]", "value")}
+    | {("dataSource", "apiGroup"), ("dataSourceRef", "apiGroup")}
+)
+_QUANTITY = re.compile(
+    r"([0-9]+\.?[0-9]*|\.[0-9]+)(?:([eE][-+]?[0-9]{1,2})|([KMGTPE]i|[numkMGTPE]))?"
+)
+_POWERS = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+# Fields that the cluster fills in and keeps when the files leave them out.
+_LEFT_TO_THE_CLUSTER = {
+    "Service": ("clusterIP", "clusterIPs", "ipFamilies"),
+    "PersistentVolumeClaim": ("volumeName", "storageClassName"),
+    "Pod": ("nodeName", "priority"),
+    "HorizontalPodAutoscaler": ("metrics",),
+}
+_SHOWN_CHARACTERS = 120
+
+
+@dataclass(frozen=True)
+class Difference:
+    path: KeyPath
+    field: str
+    """The path as people read it, with list items by name."""
+    wanted: Any
+    found: Any
+    secret: bool = False
+
+    @property
+    def extra(self) -> bool:
+        """Only the found object has this field."""
+        return self.wanted is None
+
+    @property
+    def in_metadata(self) -> bool:
+        return self.path[0] == "metadata"
+
+    def describe(self, wanted: str = "in the files", found: str = "live") -> str:
+        values = f"{self.show(self.wanted)} {wanted} and {self.show(self.found)} {found}"
+        return f"{self.field} is {values}"
+
+    def show(self, value: Any) -> str:
+        if value is None:
+            return "absent"
+        text = "[secret]" if self.secret else json.dumps(value, ensure_ascii=False)
+        return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}..."
+
+
+def differences(wanted: Json, found: Json) -> list[Difference]:
+    """Every field in which `found` is not what `wanted` asks for."""
+    # The usual case in a large fleet, and much cheaper than the full comparison.
+    if wanted == found:
+        return []
+    left, right = canonical(filled_from(wanted, found)), canonical(found)
+    kind = built_in_kind(wanted)
+    return [
+        Difference(path, field.lstrip("."), a, b, kind == "Secret")
+        for path, field, a, b in _walk(left, right, (), "")
+        if not _same_quantity(kind, path, a, b)
+    ]
+
+
+def canonical(body: Json) -> Json:
+    result = with_defaults(content(body))
+    # Set on a template whenever an autoscaler is found, so it says nothing of the content.
+    labels(result).pop(marks.RETAIN_REPLICAS, None)
+    if built_in_kind(body) not in ("", "CustomResourceDefinition"):
+        result = _tidy(result)
+    result["metadata"] = {"labels": {}, "annotations": {}, **result["metadata"]}
+    return result
+
+
+def filled_from(wanted: Json, live: Json) -> Json:
+    """`wanted`, with the live value of each field that it leaves to the cluster."""
+    kind = built_in_kind(wanted)
+    if kind == "ServiceAccount" and "secrets" in live:
+        return {"secrets": live["secrets"], **wanted}
+    if kind not in _LEFT_TO_THE_CLUSTER or not isinstance(wanted.get("spec"), dict):
+        return wanted
+    spec, running = copied(wanted["spec"]), live.get("spec") or {}
+    keys = list(_LEFT_TO_THE_CLUSTER[kind]) if spec.get("type") != "ExternalName" else []
+    if running.get("clusterIP") == "None" != spec.get("clusterIP"):
+        keys = ["ipFamilies"]
+    if spec.get("type") == "LoadBalancer" and spec.get("externalTrafficPolicy") == "Local":
+        keys.append("healthCheckNodePort")
+    spec |= {key: running[key] for key in keys if spec.get(key) is None and key in running}
+    if has_node_ports(wanted):
+        taken = {port.get("name"): port.get("nodePort") for port in maps_at(running, "ports")}
+        for port in maps_at(spec, "ports"):
+            if not port.get("nodePort") and taken.get(port.get("name")):
+                port["nodePort"] = taken[port.get("name")]
+    return {**wanted, "spec": spec}
+
+
+def quantity(value: object) -> Decimal | None:
+    """The amount that `500m` or `1Gi` stands for."""
+    if not (match := _QUANTITY.fullmatch(str(value))):
+        return None
+    number, exponent, suffix = match.groups("")
+    if suffix.endswith("i"):
+        return Decimal(number) * Decimal(1024) ** ("KMGTPE".index(suffix[0]) + 1)
+    return Decimal(number + exponent).scaleb(_POWERS.get(suffix, 0))
+
+
+def _tidy(value: Any, key: str = "") -> Any:
+    if isinstance(value, list):
+        return [_tidy(item, f"{key}[]") for item in value]
+    if not isinstance(value, dict) or (key in _MAPS and key != "metadata"):
+        return value
+    result = {}
+    for name, item in value.items():
+        tidy = _tidy(item, name)
+        dropped = name in _MAPS or (name in _ZERO_IS_ABSENT and (key, name) not in _ZERO_COUNTS)
+        if not (tidy is None or tidy == [] or (dropped and not tidy)):
+            result[name] = tidy
+    return result
+
+
+def _walk(
+    left: Any, right: Any, path: KeyPath, field: str
+) -> Iterator[tuple[KeyPath, str, Any, Any]]:
+    if left == right:
+        return
+    if isinstance(left, dict) and isinstance(right, dict):
+        for key in {**left, **right}:
+            step = f".{key}" if key.isidentifier() else f'["{key}"]'
+            yield from _walk(left.get(key), right.get(key), (*path, key), field + step)
+    elif isinstance(left, list) and isinstance(right, list):
+        yield from _walk_lists(left, right, path, field)
+    else:
+        yield path, field, left, right
+
+
+def _walk_lists(
+    left: list[Any], right: list[Any], path: KeyPath, field: str
+) -> Iterator[tuple[KeyPath, str, Any, Any]]:
+    ours, theirs = _names(left), _names(right)
+    if ours is not None and theirs is not None:
+        shared = [name for name in ours if name in theirs]
+        if shared != [name for name in theirs if name in ours]:
+            yield path, f"the order of {field.lstrip('.')}", list(ours), list(theirs)
+        for name, index in (theirs | ours).items():
+            a = dig(left, ours[name]) if name in ours else None
+            b = dig(right, theirs[name]) if name in theirs else None
+            yield from _walk(a, b, (*path, index), f"{field}[{name}]")
+    elif len(left) == len(right):
+        for index, (a, b) in enumerate(zip(left, right, strict=True)):
+            yield from _walk(a, b, (*path, index), f"{field}[{index}]")
+    else:
+        yield path, field, left, right
+
+
+def _names(items: list[Any]) -> dict[str, int] | None:
+    names = {
+        dig(item, "name"): index
+        for index, item in enumerate(items)
+        if isinstance(dig(item, "name"), str)
+    }
+    return names if len(names) == len(items) else None
+
+
+def _same_quantity(kind: str, path: KeyPath, left: Any, right: Any) -> bool:
+    amounts = path[0] == "spec" and (
+        path[-1] in ("sizeLimit", "divisor", "averageValue")
+        or path[-2:-1] in (("limits",), ("requests",))
+    )
+    if not amounts or quantity(left) is None or quantity(left) != quantity(right):
+        return False
+    # A StatefulSet compares its templates as text, so 1Mi for 1048576 restarts its pods.
+    as_text = kind == "StatefulSet" and path[:2] == ("spec", "template")
+    return not as_text or _notation(left) == _notation(right)
+
+
+def _notation(value: object) -> str:
+    """The server respells a quantity, but stays in its notation wherever that needs a suffix."""
+    text, amount = str(value), Fraction(quantity(value) or 0)
+    if amount and text.endswith("i") and amount % 1024 == 0:
+        return "binary"
+    if amount and re.search(r"[eE][-+]?[0-9]", text) and (amount % 1000 == 0 or amount % 1):
+        return "exponent"
+    return "decimal"

@@ -1,0 +1,146 @@
+"""What an object needs from its cluster, and who owns it today."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from moorage.base.problems import Json
+from moorage.kube import marks
+from moorage.kube.objects import (
+    Ref,
+    annotations,
+    built_in_kind,
+    containers,
+    dig,
+    labels,
+    maps_at,
+    pod_spec,
+)
+
+_DEFAULT_CLASS_MARKS = (
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+)
+
+
+@dataclass(frozen=True)
+class Need:
+    ref: Ref
+    optional: bool = False
+
+
+def needs(body: Json) -> list[Need]:
+    namespace = body["metadata"].get("namespace") or ""
+    found = (
+        Need(Ref.named(kind, "" if kind == "StorageClass" else namespace, name), bool(optional))
+        for kind, name, optional in _named(body)
+        if name and isinstance(name, str)
+    )
+    # Every namespace gets these two from its cluster.
+    given = (("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"))
+    return [need for need in dict.fromkeys(found) if (need.ref.kind, need.ref.name) not in given]
+
+
+def is_default_class(storage_class: Json) -> bool:
+    return any(annotations(storage_class).get(mark) == "true" for mark in _DEFAULT_CLASS_MARKS)
+
+
+def _named(body: Json) -> Iterator[tuple[str, object, object]]:
+    if built_in_kind(body) == "PersistentVolumeClaim":
+        yield "StorageClass", dig(body, "spec", "storageClassName"), False
+    if built_in_kind(body) == "Ingress":
+        # A certificate controller often makes this Secret because of the Ingress.
+        yield from (("Secret", tls.get("secretName"), True) for tls in maps_at(body, "spec", "tls"))
+    if (spec := pod_spec(body)) is None:
+        return
+    for claim in maps_at(body, "spec", "volumeClaimTemplates"):
+        yield "StorageClass", dig(claim, "spec", "storageClassName"), False
+    yield "ServiceAccount", spec.get("serviceAccountName") or spec.get("serviceAccount"), False
+    yield from (("Secret", each.get("name"), False) for each in maps_at(spec, "imagePullSecrets"))
+    sources = []
+    for volume in maps_at(spec, "volumes"):
+        yield "PersistentVolumeClaim", dig(volume, "persistentVolumeClaim", "claimName"), False
+        sources += [volume, *maps_at(volume, "projected", "sources")]
+    for container in containers(spec):
+        sources += maps_at(container, "envFrom")
+        sources += [variable.get("valueFrom") or {} for variable in maps_at(container, "env")]
+    for source in sources:
+        for kind, stem in (("ConfigMap", "configMap"), ("Secret", "secret")):
+            for key in (stem, f"{stem}Ref", f"{stem}KeyRef"):
+                name = dig(source, key, "name") or dig(source, key, "secretName")
+                yield kind, name, dig(source, key, "optional")
+
+
+def keeps_data(body: Json) -> bool:
+    mounts_claim = any(need.ref.kind == "PersistentVolumeClaim" for need in needs(body))
+    return mounts_claim or bool(pod_spec(body) and dig(body, "spec", "volumeClaimTemplates"))
+
+
+def scale_target(body: Json) -> Ref | None:
+    """The object whose replicas an autoscaler owns."""
+    target = dig(body, "spec", "scaleTargetRef")
+    if body["kind"] not in ("HorizontalPodAutoscaler", "ScaledObject") or not dig(target, "name"):
+        return None
+    kind, namespace = target.get("kind") or "Deployment", body["metadata"].get("namespace") or ""
+    version = "apps/v1" if kind in ("Deployment", "StatefulSet") else target.get("apiVersion")
+    return Ref.named(kind, namespace, target["name"], version or "v1")
+
+
+@dataclass(frozen=True)
+class Owner:
+    tool: str
+    name: str = ""
+    letting_go: str = ""
+    """The steps that make the tool let go without deleting anything."""
+
+    def __str__(self) -> str:
+        return f"{self.tool} ({self.name})" if self.name else self.tool
+
+
+KUBECTL = Owner("kubectl")
+
+
+def owner_of(body: Json) -> Owner:
+    """Of tools that nest, such as Flux and Helm, the outer one."""
+    tags = labels(body) | annotations(body)
+    namespace = body["metadata"].get("namespace") or "default"
+    managers = {entry.get("manager") for entry in maps_at(body, "metadata", "managedFields")}
+    if parent := next(maps_at(body, "metadata", "ownerReferences"), None):
+        steps = "Declare that object instead: its controller would undo every change to this one."
+        return Owner("an operator", f"{parent.get('kind')}/{parent.get('name')}", steps)
+    if (
+        "addonmanager.kubernetes.io/mode" in tags
+        or tags.get("kubernetes.azure.com/managedby") == "aks"
+    ):
+        return Owner("an AKS add-on", "", "Change it through the cluster's spec: AKS rewrites it.")
+    if tags.get(marks.KARMADA_MANAGED) == "true":
+        steps = (
+            "Point moorage:controlPlane.kubeconfig at that Karmada and use mode: federated; or set "
+            "preserveResourcesOnDeletion on its policy, wait for the Works to show it, and delete "
+            "its template."
+        )
+        return Owner("Karmada", tags.get("propagationpolicy.karmada.io/name", ""), steps)
+    tracked = tags.get("argocd.argoproj.io/tracking-id", "").partition(":")[0]
+    app = tracked or tags.get("argocd.argoproj.io/instance")
+    if app or managers & {"argocd-controller", "argocd-application-controller"}:
+        app = app or tags.get("app.kubernetes.io/instance", "")
+        steps = (
+            f"Run `argocd app delete {app or 'APPLICATION'} --cascade=false`. If an ApplicationSet "
+            "made it, first set preserveResourcesOnDeletion there and take it out of the generator."
+        )
+        return Owner("Argo CD", app, steps)
+    for group, kind in (("helm", "helmrelease"), ("kustomize", "kustomization")):
+        if name := tags.get(f"{group}.toolkit.fluxcd.io/name"):
+            home = tags.get(f"{group}.toolkit.fluxcd.io/namespace", "flux-system")
+            steps = (
+                f"Run `flux suspend {kind} {name} -n {home}`, then remove that {kind} from git: "
+                "Flux deletes nothing for one that is suspended."
+            )
+            return Owner("Flux", name, steps)
+    if release := tags.get("meta.helm.sh/release-name"):
+        home = tags.get("meta.helm.sh/release-namespace", namespace)
+        steps = (
+            f"Never run `helm uninstall`. Stop upgrading the release, then make Helm forget it: "
+            f"`kubectl delete secret -n {home} -l owner=helm,name={release}`."
+        )
+        return Owner("Helm", release, steps)
+    return KUBECTL

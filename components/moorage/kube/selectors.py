@@ -1,0 +1,30 @@
+"""Label selectors."""
+
+from collections.abc import Mapping
+
+from moorage.base.problems import Json
+
+
+def matches(selector: Json, labels: Mapping[str, str]) -> bool:
+    """An empty selector matches everything."""
+    exact = (selector.get("matchLabels") or {}).items()
+    return all(labels.get(key) == value for key, value in exact) and all(
+        satisfies(term, labels) for term in selector.get("matchExpressions") or ()
+    )
+
+
+def satisfies(term: Json, labels: Mapping[str, str]) -> bool:
+    value, values = labels.get(term["key"]), term.get("values") or ()
+    match term["operator"]:
+        case "In":
+            return value in values
+        case "NotIn":
+            return value not in values
+        case "Exists":
+            return value is not None
+        case "DoesNotExist":
+            return value is None
+        case "Gt" | "Lt" if value and values and f"{value}{values[0]}".isdigit():
+            difference = int(value) - int(values[0])
+            return difference > 0 if term["operator"] == "Gt" else difference < 0
+    return False

@@ -1,0 +1,1 @@
+"""Read AKS clusters with the Azure SDK."""

@@ -1,0 +1,1 @@
+"""Read the control plane, and join and unjoin its members."""

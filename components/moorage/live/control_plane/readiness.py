@@ -1,0 +1,75 @@
+"""Wait until the control plane can be written to, and until its members can take work."""
+
+from collections.abc import Callable, Collection
+
+from moorage.base.problems import Json
+from moorage.kube import karmada_api
+from moorage.live.client import Client
+from moorage.live.waiting import wait_until
+from moorage.plan.control_plane.cluster_object import health
+from moorage.plan.control_plane.member_rbac import manifest
+
+Report = Callable[[str], None]
+
+# Sent as a dry run: the webhook sees it, and nothing is stored.
+_PROBE = manifest(karmada_api.POLICY_API, "PropagationPolicy", "moorage-probe", "default") | {
+    "spec": {
+        "resourceSelectors": [{"apiVersion": "v1", "kind": "ConfigMap", "name": "moorage-probe"}],
+        "placement": {},
+    }
+}
+
+
+def running_version(control_plane: Client) -> str | None:
+    """The chart writes this marker once the CRDs and webhooks of a version are in place."""
+    marker = control_plane.get("v1", "ConfigMap", "karmada-version", karmada_api.SYSTEM_NAMESPACE)
+    return (marker and marker.get("data", {}).get("karmadaVersion")) or None
+
+
+def wait_for_api(kubeconfig: Json, version: str | None, seconds: int, report: Report) -> None:
+    """`version` is None for a Karmada that moorage did not install."""
+    client = Client(kubeconfig, "the control plane")
+
+    def pending() -> list[str]:
+        if version and running_version(client) != version:
+            return [f"the Job karmada-static-resource has not loaded {version} yet"]
+        client.list(karmada_api.CLUSTER_API, "Cluster", metadata_only=True)
+        client.create(_PROBE, dry_run=True)
+        return []
+
+    fix = (
+        "Check that `endpoint` leads to the Service karmada-apiserver from here, and look at the "
+        "pods in karmada-system on the host. Then run again."
+    )
+    wait_until(pending, "Karmada's API", seconds, fix, report)
+
+
+def wait_for_members(
+    kubeconfig: Json,
+    members: Collection[str],
+    restarted: Collection[str],
+    seconds: int,
+    report: Report,
+) -> None:
+    """A `restarted` agent has to be heard from: its member is still Ready from the old one."""
+    client = Client(kubeconfig, "the control plane")
+
+    def heartbeat(member: str) -> str | None:
+        lease = client.get("coordination.k8s.io/v1", "Lease", member, karmada_api.CLUSTER_NAMESPACE)
+        return (lease and lease["spec"].get("renewTime")) or None
+
+    stale = {member: beat for member in restarted if (beat := heartbeat(member))}
+
+    def pending() -> list[str]:
+        live = {c["metadata"]["name"]: c for c in client.list(karmada_api.CLUSTER_API, "Cluster")}
+        states = {member: health(live.get(member)) for member in members}
+        for member in stale:
+            if heartbeat(member) == stale[member]:
+                states[member] = "its new agent has not reported yet"
+        return [f"{member}: {state}" for member, state in states.items() if state != "Ready"]
+
+    fix = (
+        "The host must reach a Push member's API (see `apiEndpoint`). A Pull member must reach "
+        "`endpoint`: see the log of its karmada-agent. Then run again."
+    )
+    wait_until(pending, "the members to be Ready", seconds, fix, report)

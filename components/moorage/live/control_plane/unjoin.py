@@ -1,0 +1,138 @@
+"""Unjoin a member, and clear what a release leaves behind.
+
+Karmada loses its access to a member before it hears that the member leaves. So it cannot delete
+anything there, whatever its Works say, and nothing waits for it or for an agent.
+"""
+
+import json
+
+from moorage.base.problems import Json
+from moorage.kube import karmada_api
+from moorage.live.client import Client
+from moorage.live.control_plane import owned
+from moorage.live.control_plane.join import Link
+from moorage.live.letting_go import (
+    answers,
+    remove_marks,
+    unless_gone,
+)
+from moorage.live.waiting import wait_until
+from moorage.plan.control_plane import member_rbac
+from moorage.plan.control_plane.member_rbac import manifest
+from moorage.plan.control_plane.record import Footprint
+
+
+def leave(link: Link) -> None:
+    member = link.registration
+    if member.adopted:
+        return
+    reachable, plane_reachable = answers(link.member), answers(link.control_plane)
+    going = False
+    if reachable:
+        for body in reversed(member.in_member):
+            owned.remove_own(link.member, body, member.owner)
+        going = owned.remove_namespace(link.member, karmada_api.CLUSTER_NAMESPACE)
+    if link.host and answers(link.host):
+        owned.remove_own(link.host, link.estimator_secret, member.owner)
+    # Without this namespace, the control plane has lost its data and knows no member.
+    if plane_reachable and link.control_plane.get("v1", "Namespace", karmada_api.CLUSTER_NAMESPACE):
+        for body in (*link.token_secrets, *reversed(member.in_control_plane)):
+            owned.remove_own(link.control_plane, body, member.owner)
+        if reachable:
+            for work in _works(link):
+                for body in work["spec"].get("workload", {}).get("manifests", []):
+                    remove_marks(link.member, body)
+        _unregister(link)
+    if reachable and member.sync_mode == "Push":
+        # Karmada itself sends these to a member, for its proxy.
+        for kind in ("ClusterRoleBinding", "ClusterRole"):
+            link.member.delete(karmada_api.RBAC_API, kind, member_rbac.IMPERSONATOR)
+    if going:
+        _wait_until_gone(link.member, karmada_api.CLUSTER_NAMESPACE, member.timeout_seconds)
+
+
+def clear(footprint: Footprint) -> None:
+    """Runs after the release is uninstalled. Helm never deletes what it made for hooks."""
+    client = Client(json.loads(footprint.kubeconfig), footprint.cluster)
+    if not answers(client):
+        return
+    if footprint.role == "host":
+        for body in _hook_objects(client):
+            owned.remove(client, body)
+    if footprint.delete_volume:
+        for claim in etcd_claims(client):
+            owned.remove(client, claim)
+    if owned.remove_namespace(client, karmada_api.SYSTEM_NAMESPACE):
+        _wait_until_gone(client, karmada_api.SYSTEM_NAMESPACE, footprint.timeout_seconds)
+
+
+def etcd_claims(host: Client) -> list[Json]:
+    claims = host.list("v1", "PersistentVolumeClaim", karmada_api.SYSTEM_NAMESPACE)
+    return [claim for claim in claims if claim["metadata"]["name"].startswith("etcd-data-etcd-")]
+
+
+def _works(link: Link) -> list[Json]:
+    namespace = karmada_api.execution_space(link.registration.name)
+    return link.control_plane.list(karmada_api.WORK_API, "Work", namespace)
+
+
+def _unregister(link: Link) -> None:
+    client, name = link.control_plane, link.registration.name
+    namespace = karmada_api.execution_space(name)
+
+    def free_works() -> list[str]:
+        works = [work["metadata"] for work in _works(link)]
+        for work in works:
+            if work.get("finalizers"):
+                # Preserved too, for an agent that we could not reach and that still watches.
+                patch = {
+                    "metadata": {"finalizers": None},
+                    "spec": {"preserveResourcesOnDeletion": True},
+                }
+                with unless_gone():
+                    client.patch(karmada_api.WORK_API, "Work", work["name"], namespace, patch)
+        return [f"Work {namespace}/{work['name']} remains" for work in works]
+
+    def pending() -> list[str]:
+        return free_works() or ["its Cluster remains"] * bool(owned.fetch(client, link.cluster))
+
+    free_works()
+    owned.remove(client, link.cluster)
+    wait_until(
+        pending,
+        f"the control plane to let go of {name}",
+        link.registration.timeout_seconds,
+        "Karmada no longer writes to it. Check that karmada-controller-manager and "
+        "karmada-scheduler run, then run again.",
+    )
+    client.delete(
+        "coordination.k8s.io/v1", "Lease", f"karmada-agent-{name}", karmada_api.SYSTEM_NAMESPACE
+    )
+
+
+def _hook_objects(host: Client) -> list[Json]:
+    role = f"{karmada_api.RELEASE}-hook-job"
+    candidates = [
+        *host.list("v1", "ConfigMap", karmada_api.SYSTEM_NAMESPACE, metadata_only=True),
+        *host.list("v1", "ServiceAccount", karmada_api.SYSTEM_NAMESPACE, metadata_only=True),
+        *host.list("batch/v1", "Job", karmada_api.SYSTEM_NAMESPACE, metadata_only=True),
+        owned.fetch(host, manifest(karmada_api.RBAC_API, "ClusterRoleBinding", role)),
+        owned.fetch(host, manifest(karmada_api.RBAC_API, "ClusterRole", role)),
+    ]
+    return [
+        each
+        for each in candidates
+        if each
+        and each["metadata"]["name"].startswith(f"{karmada_api.RELEASE}-")
+        and "helm.sh/hook" in each["metadata"].get("annotations", {})
+    ]
+
+
+def _wait_until_gone(client: Client, name: str, seconds: int) -> None:
+    """The next run could make nothing in a namespace that is still going."""
+    wait_until(
+        lambda: ["it is Terminating"] * bool(client.get("v1", "Namespace", name)),
+        f"the namespace {name} to go from {client.name}",
+        seconds,
+        f"`kubectl describe namespace {name}` says what holds it. Then run again.",
+    )

@@ -1,0 +1,82 @@
+"""Read a stack's state and secret config through the `pulumi` command, outside a program."""
+
+import json
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from moorage.base.problems import CannotRun, Problem
+from moorage.base.stack_state import StackState
+from moorage.load.project import NAMESPACE, Project, Secure, with_engine_values
+from moorage.load.stack_reader import load_stack
+from moorage.model.stack import Stack
+
+_SIGNATURE = "4dabf18193072939515e22adb298388d"
+_SECRET = "1b47061264138c4ac30d75fd1eb44270"
+_SECONDS = 300
+
+
+class NoSuchStack(CannotRun):
+    pass
+
+
+def export_state(root: Path, stack: str) -> StackState:
+    deployment = _pulumi(root, stack, "stack", "export").get("deployment") or {}
+    return StackState.from_outputs(
+        {
+            each["urn"]: {"type": each["type"], "outputs": revealed(each.get("outputs"))}
+            for each in deployment.get("resources") or ()
+            if not each.get("delete")
+        }
+    )
+
+
+def load_decrypted(project: Project, stack: str) -> Stack:
+    """Pulumi is asked only if the stack file has secrets."""
+    config = project.read_config(stack)
+    if any(
+        _holds_secrets(value) for key, value in config.data.items() if key.startswith(NAMESPACE)
+    ):
+        found = _pulumi(project.root, stack, "config", "--json")
+        values = {key: each.get("objectValue", each.get("value")) for key, each in found.items()}
+        config = with_engine_values(config, values.get)
+    return load_stack(project, stack, config)
+
+
+def _holds_secrets(value: Any) -> bool:
+    children = (
+        value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    )
+    return isinstance(value, Secure) or any(map(_holds_secrets, children))
+
+
+def _pulumi(root: Path, stack: str, *words: str) -> Any:
+    line = ["pulumi", *words, "--show-secrets", f"--stack={stack}", "--non-interactive"]
+    try:
+        done = subprocess.run(
+            line, cwd=root, capture_output=True, text=True, check=False, timeout=_SECONDS
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        message = (
+            f"Cannot run `pulumi {' '.join(words)}`: {getattr(error, 'strerror', 'it hangs')}."
+        )
+        raise CannotRun(
+            Problem(None, message, "Put Pulumi on PATH, and log in to its backend.")
+        ) from None
+    if done.returncode:
+        failure = NoSuchStack if "no stack named" in done.stderr else CannotRun
+        message = f"Cannot read the stack {stack}: {done.stderr.strip().removeprefix('error: ')}."
+        raise failure(
+            Problem(None, message, "Check `pulumi login`, and the stack's passphrase or key.")
+        )
+    return json.loads(done.stdout)
+
+
+def revealed(value: Any) -> Any:
+    if isinstance(value, list):
+        return [revealed(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if value.get(_SIGNATURE) == _SECRET:
+        return revealed(json.loads(value["plaintext"]))
+    return {key: revealed(item) for key, item in value.items()}

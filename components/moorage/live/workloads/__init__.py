@@ -1,0 +1,1 @@
+"""Read, rehearse, write and await workloads."""

@@ -1,0 +1,127 @@
+"""Letting go of templates. `pulumi destroy` runs no program, so resources call these."""
+
+from collections.abc import Callable
+
+from moorage.base.problems import CannotRun, Json
+from moorage.kube import karmada_api
+from moorage.kube.marks import GIVE_UP
+from moorage.kube.objects import Ref, dig, maps_at
+from moorage.live.client import ApiError, Client
+from moorage.live.letting_go import answers, gives_up, remove_marks, unless_gone
+from moorage.live.waiting import wait_until
+from moorage.live.workloads.read import kinds_of, read_kinds
+from moorage.plan.workloads.facts import binding_of
+from moorage.plan.workloads.last_run import Barrier
+
+Members = Callable[[str], Client | None]
+
+_STUCK = (
+    "Karmada has to reach each member to let go. Restore the route and run again; if a member is "
+    f"gone for good, run again with {GIVE_UP}=true, which leaves it as it is."
+)
+
+
+def keep_copies(control_plane: Client, ref: Ref, members: Members, seconds: float) -> None:
+    """Makes sure that a template's deletion deletes nothing, and overwrites no held copy."""
+    if not _holds_karmada(control_plane) or not (binding := control_plane.read(binding_of(ref))):
+        return
+    if not binding["spec"].get("preserveResourcesOnDeletion"):
+        control_plane.amend(binding_of(ref), {"spec": {"preserveResourcesOnDeletion": True}})
+
+    def pending() -> list[str]:
+        works = _works(control_plane, {ref})
+        return [_describe(w) for w in works if not w["spec"].get("preserveResourcesOnDeletion")]
+
+    fix = "Check that karmada-controller-manager runs, then run again. Nothing was deleted."
+    wait_until(pending, f"the Works of {ref} to be preserved", seconds, fix)
+    for work in _works(control_plane, {ref}):
+        if work["spec"].get("suspendDispatching"):
+            _abandon(control_plane, work, members)
+
+
+def await_release(control_plane: Client, gate: Barrier, members: Members, seconds: float) -> None:
+    """Returns once Karmada has let go of each deleted template, so that its policies may go."""
+    if not _holds_karmada(control_plane):
+        return
+    found = read_kinds(control_plane, kinds_of(gate.templates)).objects
+    gone = {
+        ref
+        for ref in gate.templates
+        if ref not in found or dig(found[ref], "metadata", "deletionTimestamp")
+    }
+
+    def pending() -> list[str]:
+        bindings = read_kinds(control_plane, kinds_of(map(binding_of, gone))).objects
+        works = _works(control_plane, gone)
+        for work in works:
+            if _cannot_finish(work, members):
+                _free(control_plane, work)
+        return [
+            *map(_describe, works),
+            *(f"the binding of {r}" for r in gone if binding_of(r) in bindings),
+        ]
+
+    if gone:
+        wait_until(pending, "Karmada to let go", seconds, _STUCK)
+    for cluster, ref in gate.deletions:
+        if (
+            ref in gone
+            and (client := members(cluster))
+            and client.serves(ref.api_version, ref.kind)
+        ):
+            client.remove(ref)
+
+
+def _holds_karmada(control_plane: Client) -> bool:
+    if not answers(control_plane):
+        return False
+    return control_plane.get("v1", "Namespace", karmada_api.CLUSTER_NAMESPACE) is not None
+
+
+def _works(control_plane: Client, refs: set[Ref]) -> list[Json]:
+    return [
+        work for work in control_plane.list(karmada_api.WORK_API, "Work") if _subject(work) in refs
+    ]
+
+
+def _subject(work: Json) -> Ref | None:
+    return next(map(Ref.of, maps_at(work, "spec", "workload", "manifests")), None)
+
+
+def _member_of(work: Json) -> str:
+    return str(work["metadata"]["namespace"]).removeprefix(karmada_api.execution_space(""))
+
+
+def _describe(work: Json) -> str:
+    return f"{_subject(work)} in {_member_of(work)}"
+
+
+def _cannot_finish(work: Json, members: Members) -> bool:
+    """Karmada waits for ever to preserve an object that is gone, or one that it cannot reach."""
+    subject, client = _subject(work), members(_member_of(work))
+    conditions = maps_at(work, "status", "conditions")
+    never_applied = not any((c["type"], c["status"]) == ("Applied", "True") for c in conditions)
+    if not (subject and client and work["metadata"].get("deletionTimestamp")):
+        return False
+    try:
+        return never_applied or client.read(subject) is None
+    except ApiError as error:
+        return error.status == 404
+    except CannotRun:
+        return gives_up()
+
+
+def _free(control_plane: Client, work: Json) -> None:
+    with unless_gone():
+        control_plane.amend(Ref.of(work), {"metadata": {"finalizers": None}})
+
+
+def _abandon(control_plane: Client, work: Json, members: Members) -> None:
+    """With its finalizer, a suspended Work would be written once more on its way out."""
+    _free(control_plane, work)
+    if client := members(_member_of(work)):
+        try:
+            remove_marks(client, work["spec"]["workload"]["manifests"][0])
+        except CannotRun:
+            if not gives_up():
+                raise

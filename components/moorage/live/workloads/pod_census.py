@@ -1,0 +1,82 @@
+"""What really happened to the pods: their UIDs and restart counts, before and after."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from moorage.base.problems import Json
+from moorage.kube.objects import Ref, dig, labels, maps_at
+from moorage.live.client import ApiError, Client
+from moorage.live.parallel import in_parallel
+from moorage.live.workloads.read import list_in
+
+PodOwner = tuple[str, Ref]
+Census = dict[PodOwner, dict[str, int]]
+"""For each workload object in each cluster, its pods' restart counts by UID."""
+
+_KEEP_PODS = ("Deployment", "StatefulSet", "DaemonSet", "Pod")
+
+
+@dataclass(frozen=True)
+class Receipt:
+    kept: int = 0
+    restarted: int = 0
+    started: int = 0
+    stopped: int = 0
+
+    def __str__(self) -> str:
+        more = [
+            f", {count} {word}"
+            for word, count in (("started", self.started), ("stopped", self.stopped))
+            if count
+        ]
+        return f"{self.kept} pods kept, {self.restarted} restarted{''.join(more)}"
+
+
+def take_census(owners: Iterable[PodOwner], clients: Mapping[str, Client]) -> Census | None:
+    """None if this identity may not list pods."""
+    wanted = {owner for owner in owners if owner[1].kind in _KEEP_PODS and owner[0] in clients}
+    namespaces = defaultdict(set)
+    for cluster, ref in wanted:
+        namespaces[cluster].add(ref.namespace)
+    try:
+        pods = in_parallel(
+            namespaces, lambda name: list_in(clients[name], "v1", "Pod", namespaces[name])
+        )
+    except ApiError as error:
+        if error.status == 403:
+            return None
+        raise
+    return {owner: found for owner, found in census_of(pods).items() if owner in wanted}
+
+
+def census_of(pods: Mapping[str, list[Json]]) -> Census:
+    census: Census = defaultdict(dict)
+    for cluster, found in pods.items():
+        for pod in found:
+            if not pod["metadata"].get("deletionTimestamp"):
+                statuses = maps_at(pod, "status", "containerStatuses")
+                restarts = sum(each.get("restartCount", 0) for each in statuses)
+                census[cluster, _owner(pod)][pod["metadata"]["uid"]] = restarts
+    return census
+
+
+def compare(before: Census, after: Census) -> Receipt:
+    """A pod that went while another of the same workload came counts as restarted."""
+    total: Counter[str] = Counter()
+    for owner in before.keys() | after.keys():
+        old, new = before.get(owner, {}), after.get(owner, {})
+        kept = sum(new.get(uid) == restarts for uid, restarts in old.items())
+        replaced = min(len(old), len(new)) - kept
+        total.update(kept=kept, restarted=replaced)
+        total.update(started=len(new) - kept - replaced, stopped=len(old) - kept - replaced)
+    return Receipt(**total)
+
+
+def _owner(pod: Json) -> Ref:
+    namespace, parent = pod["metadata"]["namespace"], dig(pod, "metadata", "ownerReferences", 0)
+    if not parent:
+        return Ref.of(pod)
+    if parent["kind"] == "ReplicaSet" and (suffix := labels(pod).get("pod-template-hash")):
+        return Ref.named("Deployment", namespace, parent["name"].removesuffix(f"-{suffix}"))
+    return Ref.named(parent["kind"], namespace, parent["name"], parent["apiVersion"])

@@ -1,0 +1,170 @@
+"""Read live state for a plan: by lists, one for each kind, and all clusters at once."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+
+from moorage.base.problems import CannotRun, Json, Problem
+from moorage.kube.karmada_api import CLUSTER_API, POLICY_API
+from moorage.kube.objects import BUILT_IN, Ref
+from moorage.kube.references import needs
+from moorage.live.client import ApiError, Client
+from moorage.live.parallel import in_parallel
+from moorage.model.policies.selection import OVERRIDE_KINDS, PROPAGATION_KINDS
+from moorage.model.stack import Stack
+from moorage.plan.resource_names import CONTROL_PLANE
+from moorage.plan.workloads.facts import ClusterFacts, binding_of
+from moorage.plan.workloads.inputs import Context, is_about_nodes
+from moorage.plan.workloads.last_run import LastRun
+from moorage.plan.workloads.planner import busy_clusters
+
+Kinds = dict[tuple[str, str], set[str]]
+"""For an API version and a kind, the namespaces that matter. The empty one stands for all."""
+
+_FEW_NAMESPACES = 4
+_NAMES_SUFFICE = ("Secret", "ConfigMap", "ServiceAccount", "Namespace")
+
+
+def kinds_of(refs: Iterable[Ref]) -> Kinds:
+    kinds: Kinds = defaultdict(set)
+    for ref in refs:
+        kinds[ref.api_version, ref.kind].add(ref.namespace)
+    return kinds
+
+
+def read_kinds(client: Client, kinds: Kinds) -> ClusterFacts:
+    facts = ClusterFacts()
+    for (version, kind), namespaces in kinds.items():
+        if client.serves(version, kind):
+            facts.add(list_in(client, version, kind, namespaces))
+        else:
+            facts.unserved.add((version, kind))
+    return facts
+
+
+def read_objects(
+    clients: Mapping[str, Client], wanted: Iterable[tuple[str, Ref]]
+) -> dict[str, ClusterFacts]:
+    by_cluster = defaultdict(list)
+    for cluster, ref in wanted:
+        by_cluster[cluster].append(ref)
+    return in_parallel(
+        by_cluster, lambda name: read_kinds(clients[name], kinds_of(by_cluster[name]))
+    )
+
+
+def list_in(
+    client: Client,
+    version: str,
+    kind: str,
+    namespaces: Collection[str],
+    metadata_only: bool = False,
+) -> list[Json]:
+    named = "" not in namespaces and client.namespaced(version, kind)
+    if not named or len(namespaces) > _FEW_NAMESPACES:
+        try:
+            found = client.list(version, kind, metadata_only=metadata_only)
+        except ApiError as error:
+            # An identity may have rights in its own namespaces only.
+            if error.status != 403 or not named:
+                raise
+        else:
+            return [
+                each for each in found if not named or each["metadata"]["namespace"] in namespaces
+            ]
+    return [
+        each
+        for namespace in sorted(namespaces)
+        for each in client.list(version, kind, namespace, metadata_only=metadata_only)
+    ]
+
+
+def declared_kinds(stack: Stack, state: LastRun) -> dict[str, Kinds]:
+    """What the first half of a plan needs of each cluster, and of the control plane."""
+    refs: dict[str, list[Ref]] = defaultdict(list)
+    for cluster, ref in (*state.record.copies, *state.deletable):
+        refs[cluster].append(ref)
+    refs[CONTROL_PLANE] += [ref for gate in state.gates for ref in gate.templates]
+    refs[CONTROL_PLANE] += [Ref.of(each.data) for each in stack.policies]
+    for ref, declared in stack.objects.items():
+        beside = []
+        if ref.kind in ("Deployment", "StatefulSet"):
+            beside.append(Ref.named("HorizontalPodAutoscaler", ref.namespace, ""))
+        if ref.kind == "Service" and declared.mode == "managed":
+            beside.append(Ref.named("Endpoints", ref.namespace, "", "v1"))
+        for cluster in declared.variants:
+            refs[cluster] += [ref, *beside]
+        if declared.mode == "federated":
+            refs[CONTROL_PLANE].append(ref)
+    if own := refs[CONTROL_PLANE]:
+        policies = PROPAGATION_KINDS + OVERRIDE_KINDS
+        own += [binding_of(ref) for ref in own if ref.kind not in policies]
+        own += [
+            Ref.named(kind, ns, "", POLICY_API)
+            for kind in policies
+            for ns in {r.namespace for r in own}
+        ]
+        own += [Ref.named("Namespace", "", ""), Ref.named("Cluster", "", "", CLUSTER_API)]
+    return {
+        name: kinds_of(found)
+        for name, found in refs.items()
+        if found and (not name or (name in stack.clusters and not stack.clusters[name].skip))
+    }
+
+
+def read_declared(client: Client, kinds: Kinds) -> ClusterFacts:
+    if not client.serves("v1", "Namespace"):
+        message = f"{client.name} does not answer as a Kubernetes API server."
+        raise CannotRun(Problem(None, message, "Check the server in its kubeconfig."))
+    return read_kinds(client, kinds)
+
+
+def read_surroundings(cx: Context, clients: Mapping[str, Client]) -> None:
+    """Adds what the second half needs. A kind that may not be listed is reported as unchecked."""
+
+    def read(name: str) -> None:
+        facts, client = cx.facts.clusters[name], clients[name]
+        for (version, kind), namespaces in _surrounding_kinds(cx, name).items():
+            try:
+                found = list_in(client, version, kind, namespaces, kind in _NAMES_SUFFICE)
+            except ApiError as error:
+                if error.status != 403:
+                    raise
+                facts.forbidden.add(kind)
+            else:
+                facts.add(_outline(body) for body in found if Ref.of(body) not in facts.objects)
+
+    in_parallel(busy_clusters(cx), read)
+
+
+def _outline(body: Json) -> Json:
+    """A Secret's annotations can hold its values."""
+    return (
+        {**body, "metadata": {**body["metadata"], "annotations": {}}}
+        if body["kind"] == "Secret"
+        else body
+    )
+
+
+def _surrounding_kinds(cx: Context, cluster: str) -> Kinds:
+    kinds: Kinds = defaultdict(set)
+    whole = {"Namespace", "Node"}
+    for step in cx.plan.steps:
+        if (
+            step.cluster != cluster
+            or not step.target
+            or step.action not in ("create", "update", "replace")
+        ):
+            continue
+        for need in needs(step.target):
+            kinds[need.ref.api_version, need.ref.kind].add(need.ref.namespace)
+        claims = step.ref.kind in ("StatefulSet", "PersistentVolumeClaim")
+        if claims:
+            whole.add("StorageClass")
+            kinds["v1", "PersistentVolumeClaim"].add(step.ref.namespace)
+        if step.ref.kind == "Service":
+            whole.add("Service")
+        if any(map(is_about_nodes, step.changes)):
+            whole |= {"Pod", "PersistentVolume"}
+    for kind in whole:
+        kinds[BUILT_IN.get(kind, "v1"), kind].add("")
+    return kinds

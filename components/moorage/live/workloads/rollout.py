@@ -1,0 +1,171 @@
+"""Wait until what was written has reached the members, and their pods are ready."""
+
+import time
+from collections.abc import Callable, Collection, Mapping
+
+from moorage.base.problems import Json
+from moorage.kube import marks
+from moorage.kube.comparing import Difference, differences
+from moorage.kube.health import unsettled
+from moorage.kube.objects import Ref, dig, labels, maps_at, replicas
+from moorage.live.client import Client
+from moorage.live.waiting import wait_until
+from moorage.live.workloads.read import read_objects
+from moorage.plan.resource_names import CONTROL_PLANE
+from moorage.plan.workloads.facts import binding_of, shares_in
+from moorage.plan.workloads.steps import Plan, Step
+
+_NUDGE_AFTER_SECONDS = 10
+_FIX = (
+    "`moorage status` shows where it stands. No pod was stopped in favour of one that is not "
+    "ready. Fix the cause or revert, then run again."
+)
+
+
+class Rollout:
+    def __init__(
+        self,
+        plan: Plan,
+        clients: Mapping[str, Client],
+        seconds: float,
+        report: Callable[[str], None],
+    ) -> None:
+        self.plan, self.clients, self.seconds, self.report = plan, clients, seconds, report
+        self.nudged: dict[Ref, float] = {}
+
+    def wait_for(self, steps: list[Step], what: str) -> None:
+        self._wait(steps, what, self._lacking)
+
+    def wait_for_revision(self, steps: list[Step]) -> None:
+        """For the copies that are held at their old size for now."""
+        self._wait(steps, "Karmada to deliver", lambda step, live, _: _undelivered(step, live))
+
+    def wait_for_schedule(self, refs: Collection[Ref]) -> None:
+        """Until then a leaving cluster is still a target, and only the transition protects it."""
+
+        def pending() -> list[str]:
+            found = read_objects(self.clients, ((CONTROL_PLANE, binding_of(ref)) for ref in refs))
+            bindings = found[CONTROL_PLANE].objects
+            reasons = {ref: self._unscheduled(ref, bindings.get(binding_of(ref))) for ref in refs}
+            return [f"{ref}: {reason}" for ref, reason in reasons.items() if reason]
+
+        if refs:
+            wait_until(pending, "Karmada's scheduler", self.seconds, _FIX, self.report)
+
+    def wait_for_release(self, steps: list[Step]) -> None:
+        """Karmada would undo a drain, and its last write would bring a deleted object back."""
+
+        def still_managed(_: Step, live: Json | None, __: Json | None) -> str:
+            return "Karmada still manages it" if marks.KARMADA_MANAGED in labels(live) else ""
+
+        self._wait(steps, "Karmada to let go", still_managed)
+
+    def _wait(
+        self, steps: list[Step], what: str, check: Callable[[Step, Json | None, Json | None], str]
+    ) -> None:
+        waiting = list(steps)
+
+        def pending() -> list[str]:
+            bound = {step.ref for step in waiting if step.revision}
+            wanted = [(step.cluster, step.ref) for step in waiting]
+            # Bindings first: a member that is read after its binding cannot be behind it unnoticed.
+            plane = read_objects(self.clients, ((CONTROL_PLANE, binding_of(ref)) for ref in bound))
+            found = read_objects(self.clients, wanted)
+            reasons = []
+            for step in waiting:
+                binding = (
+                    plane[CONTROL_PLANE].objects.get(binding_of(step.ref))
+                    if step.revision
+                    else None
+                )
+                reason = self._unscheduled(step.ref, binding) if step.revision else ""
+                reasons.append(
+                    reason or check(step, found[step.cluster].objects.get(step.ref), binding)
+                )
+            lines = [
+                f"{s.ref} in {s.cluster}: {why}"
+                for s, why in zip(waiting, reasons, strict=True)
+                if why
+            ]
+            waiting[:] = [step for step, why in zip(waiting, reasons, strict=True) if why]
+            return lines
+
+        if waiting:
+            wait_until(pending, what, self.seconds, _FIX, self.report)
+
+    def _unscheduled(self, ref: Ref, binding: Json | None) -> str:
+        if binding is None or not _follows(binding["spec"], self.plan.placements[ref]):
+            self._nudge(ref)
+            return "Karmada has not applied its policy yet"
+        if (
+            dig(binding, "status", "schedulerObservedGeneration")
+            == binding["metadata"]["generation"]
+        ):
+            return ""
+        conditions = maps_at(binding, "status", "conditions")
+        failed = (c for c in conditions if (c["type"], c["status"]) == ("Scheduled", "False"))
+        return f"not scheduled ({next((c.get('message') for c in failed), 'yet')})"
+
+    def _nudge(self, ref: Ref) -> None:
+        """A Lazy policy that Karmada saw after its template waits for another write of that."""
+        now = time.monotonic()
+        if now - self.nudged.setdefault(ref, now) >= _NUDGE_AFTER_SECONDS:
+            self.nudged[ref] = now
+            touch = {"metadata": {"annotations": {marks.NUDGE: str(int(time.time()))}}}
+            self.clients[CONTROL_PLANE].amend(ref, touch)
+
+    def _lacking(self, step: Step, live: Json | None, binding: Json | None) -> str:
+        if step.target is None:
+            return "it is still there" if live else ""
+        shares = shares_in(binding)
+        if step.uncertain and step.cluster not in shares:
+            return ""
+        if reason := _undelivered(step, live):
+            entries = maps_at(binding, "status", "aggregatedStatus")
+            failure = next(
+                (e.get("appliedMessage") for e in entries if e["clusterName"] == step.cluster), ""
+            )
+            return f"{reason} ({failure})" if failure else reason
+        assert live
+        count = shares[step.cluster] if step.uncertain and _divided(step) else replicas(step.target)
+        if count is not None and replicas(live) != count and not step.autoscaled:
+            return f"it has {replicas(live)} replicas, not {count}"
+        changed = {each.field for each in step.changes} - {"spec.replicas"}
+        if changed and (
+            behind := [d for d in differences(step.target, live) if d.field in changed]
+        ):
+            return behind[0].describe()
+        return unsettled(live) if step.must_be_ready or step.action == "drain" else ""
+
+
+def _divided(step: Step) -> bool:
+    return bool(step.declared and step.declared.schedule.weights is not None)
+
+
+def _undelivered(step: Step, live: Json | None) -> str:
+    if live is None:
+        return "it is not there yet"
+    own = labels(live)
+    if step.revision and (
+        own.get(marks.REVISION) != step.revision or marks.KARMADA_MANAGED not in own
+    ):
+        return "Karmada has not written it yet"
+    return ""
+
+
+def _follows(binding: Json, policy: Json) -> bool:
+    def stated(spec: Json) -> Json:
+        kept = {key: spec.get(key) or {} for key in ("placement", "suspension")}
+        return {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": "-"}, "spec": kept}
+
+    found = differences(stated(policy), stated(binding))
+    return all(map(_added_by_karmada, found))
+
+
+def _added_by_karmada(difference: Difference) -> bool:
+    a_default = difference.extra and not isinstance(difference.found, dict | list | bool)
+    return (
+        a_default
+        or "clusterTolerations" in difference.path
+        or not (difference.wanted or difference.found)
+    )

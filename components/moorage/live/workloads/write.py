@@ -1,0 +1,150 @@
+"""The writes that moorage sends itself, and the last comparison before any write."""
+
+from collections.abc import Iterable, Mapping
+
+from moorage.base.problems import Json, Problem, Refused, refuse_if_any
+from moorage.kube import marks
+from moorage.kube.cleaning import content
+from moorage.kube.comparing import differences, filled_from
+from moorage.kube.objects import Ref, annotations, labels, replicas, with_metadata
+from moorage.kube.patching import merge, patch_between
+from moorage.live.client import ApiError, Client
+from moorage.live.parallel import in_parallel
+from moorage.live.waiting import wait_until
+from moorage.live.workloads import field_owners
+from moorage.live.workloads.read import read_objects
+from moorage.plan.resource_names import where
+from moorage.plan.workloads.drift import aligned
+from moorage.plan.workloads.inputs import listed
+from moorage.plan.workloads.steps import Step, Write
+
+_ATTEMPTS = 8
+_AGAIN = "Nothing was written to it. Run the preview again."
+_MANAGED_BY = "app.kubernetes.io/managed-by"
+
+
+def edited(live: Json, target: Json) -> Json:
+    """The live object with the target's content, and with all that servers and tools keep in it."""
+    before, after = content(live), content(filled_from(target, live))
+    for body in (before, after):
+        body["metadata"] = {"labels": {}, "annotations": {}, **body["metadata"]}
+    result: Json = merge(live, patch_between(before, after))
+    ours = {k: v for k, v in annotations(target).items() if k in marks.NO_PROVIDER_WAITS}
+    return with_metadata(result, annotations=ours)
+
+
+def recheck(steps: Iterable[Step], clients: Mapping[str, Client]) -> None:
+    """Minutes can pass between the plan and a write, while Karmada installs or pods roll."""
+    due = list(steps)
+    found = read_objects(clients, ((step.cluster, step.ref) for step in due))
+    changed = (
+        _change(s.cluster, s.ref, s.live, found[s.cluster].objects.get(s.ref), s.autoscaled)
+        for s in due
+    )
+    refuse_if_any(filter(None, changed))
+
+
+def perform(writes: list[Write], clients: Mapping[str, Client], seconds: float) -> None:
+    def in_cluster(name: str) -> None:
+        # Namespaces first.
+        for write in sorted(
+            (w for w in writes if w.cluster == name), key=lambda w: w.ref.kind != "Namespace"
+        ):
+            _perform(write, clients[name], seconds)
+
+    in_parallel({write.cluster for write in writes}, in_cluster)
+
+
+def restore_labels(steps: Iterable[Step], clients: Mapping[str, Client]) -> None:
+    """The provider writes its own name over this label."""
+    for step in steps:
+        if step.mode == "managed" and (wanted := labels(step.target).get(_MANAGED_BY)):
+            client = clients[step.cluster]
+            if labels(client.read(step.ref)).get(_MANAGED_BY, wanted) != wanted:
+                client.amend(step.ref, {"metadata": {"labels": {_MANAGED_BY: wanted}}})
+
+
+def _change(
+    cluster: str, ref: Ref, then: Json | None, now: Json | None, autoscaled: bool
+) -> Problem | None:
+    subject = f"{ref} in {where(cluster)}"
+    if then is None or now is None:
+        happened = "deleted" if then else "created"
+        return (
+            Problem(None, f"{subject} was {happened} during this run.", _AGAIN)
+            if then or now
+            else None
+        )
+    if found := differences(aligned(content(then), now, autoscaled), now):
+        return Problem(
+            None, f"{subject} changed during this run: {listed(found, 'in the plan')}.", _AGAIN
+        )
+    return None
+
+
+def _perform(write: Write, client: Client, seconds: float) -> None:
+    ref, body = write.ref, write.body
+    match write.verb:
+        case "create":
+            _create(client, body)
+        case "update":
+            _update(write, client)
+        case "replace":
+            client.remove(ref)
+            fix = "Look at its finalizers, then run again."
+            wait_until(
+                lambda: ["it is still there"] * bool(client.read(ref)), f"{ref} to go", seconds, fix
+            )
+            client.create(body)
+        case "adopt":
+            field_owners.take_all(client, ref)
+            client.apply(body, marks.FIELD_MANAGER)
+        case "apply":
+            if field_owners.made_by_provider(write.live):
+                field_owners.take_providers(client, ref)
+            wait_until(
+                lambda: _try_apply(client, body),
+                f"{client.name} to take {ref}",
+                min(seconds, 60),
+                "Run again.",
+            )
+        case "scale":
+            client.amend(ref, {"spec": {"replicas": replicas(body)}})
+        case "drain":
+            meta = {
+                "uid": body["metadata"]["uid"],
+                "annotations": {marks.DRAINED: annotations(body)[marks.DRAINED]},
+            }
+            client.amend(ref, {"metadata": meta, "spec": {"replicas": 0}})
+        case "delete":
+            client.remove(ref)
+
+
+def _create(client: Client, body: Json) -> None:
+    try:
+        client.create(body)
+    except ApiError as error:
+        if error.status != 409 or body["kind"] != "Namespace":
+            raise
+
+
+def _try_apply(client: Client, body: Json) -> list[str]:
+    """The kind of a custom resource is served a moment after its definition is written."""
+    client.apply(body, marks.FIELD_MANAGER)
+    return []
+
+
+def _update(write: Write, client: Client) -> None:
+    """The write carries the version that was compared, so nothing can slip in between."""
+    for attempt in range(1, _ATTEMPTS + 1):
+        live = client.read(write.ref)
+        if problem := _change(write.cluster, write.ref, write.live, live, write.autoscaled):
+            raise Refused(problem)
+        assert live
+        try:
+            client.replace(edited(live, aligned(write.body, live, write.autoscaled)))
+        except ApiError as error:
+            if error.status != 409 or attempt == _ATTEMPTS:
+                raise
+        else:
+            return

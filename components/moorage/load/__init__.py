@@ -1,0 +1,1 @@
+"""From the files of a stack to a validated `Stack`."""

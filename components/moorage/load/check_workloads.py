@@ -1,0 +1,144 @@
+"""What is wrong or doubtful in a stack's workloads, as far as the files alone can tell."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from moorage.base.problems import Json, Place, Problem
+from moorage.kube.node_filters import POOL_LABEL
+from moorage.kube.objects import (
+    Ref,
+    containers,
+    dig,
+    maps_at,
+    node_ports,
+    pod_spec,
+    system_namespace,
+)
+from moorage.model.policies.generated import propagation_policy
+from moorage.model.policies.overriding import OverrideFails, matching
+from moorage.model.policies.selection import claimant
+from moorage.model.policies.templates import federate
+from moorage.model.rendering import autoscaler_conflict, rule_for
+from moorage.model.stack import Declared, Stack
+
+_PASSWORD = re.compile(r"passw(or)?d|secret|token|api_?key|_pass$|_pwd$", re.IGNORECASE)
+_NOT_A_VALUE = re.compile(r"(file|path|url|name|dir|enabled|ttl)$", re.IGNORECASE)
+_URL_LOGIN = re.compile(r"://[^/\s:@]+:[^/\s@$]+@")
+_HOSTNAME = "kubernetes.io/hostname"
+
+
+def judge_files(stack: Stack) -> tuple[list[Problem], list[Problem]]:
+    """Errors, and warnings."""
+    errors = list(_port_collisions(stack))
+    warnings: list[Problem] = []
+    for declared in stack.objects.values():
+        if pod_spec(declared.template) is not None:
+            errors += _rules(stack, declared)
+            bodies = (declared.template, *declared.variants.values())
+            warnings += filter(None, [passwords_in(declared.ref, bodies, declared.place)])
+        if declared.mode != "observed":
+            errors += _autoscaling(stack, declared)
+        if declared.mode == "federated":
+            errors += _federation(stack, declared)
+            warnings += _leftovers(declared)
+    return errors, list(dict.fromkeys(warnings))
+
+
+def _autoscaling(stack: Stack, declared: Declared) -> Iterator[Problem]:
+    if declared.ref in stack.autoscaled and (conflict := autoscaler_conflict(declared)):
+        yield conflict
+
+
+def _federation(stack: Stack, declared: Declared) -> Iterator[Problem]:
+    ref, mode = declared.ref, declared.workload.entry.at("mode")
+    if system_namespace(ref.namespace):
+        message = f"Karmada ignores the namespace {ref.namespace}, so {ref} cannot be federated."
+        yield Problem(mode, message, "Keep it `managed`.")
+    if ref.kind == "Job" and dig(declared.template, "spec", "ttlSecondsAfterFinished") is not None:
+        message = f"Karmada drops the ttlSecondsAfterFinished of {ref}."
+        yield Problem(mode, message, "Keep it `managed`, or remove that field first.")
+    if stack.policies and not declared.policy:
+        ours = propagation_policy(declared)
+        chosen = claimant([ours, *(each.data for each in stack.policies)], declared.template)
+        if chosen and chosen is not ours:
+            message = f"{Ref.of(chosen)} would claim {ref} before its placement does."
+            fix = "Remove `placement`, or take the object out of that policy."
+            yield Problem(declared.workload.entry.at("placement"), message, fix)
+    if matching(stack.override_policies, declared.template):
+        try:
+            federate(stack, declared).delivered(declared.variants)
+        except OverrideFails as failure:
+            place = next((d.at() for d in stack.policies if d.data is failure.policy), mode)
+            yield Problem(place, f"For {ref}, {failure}.", "Correct the path.")
+
+
+def _leftovers(declared: Declared) -> Iterator[Problem]:
+    if declared.policy and declared.schedule.open_reason and declared.on_leave == "drain":
+        message = (
+            f"Under {Ref.of(declared.policy.data)}, {declared.schedule.open_reason}, and a cluster "
+            "that Karmada leaves keeps running its pods."
+        )
+        fix = "Set preserveResourcesOnDeletion: false. Letting go still deletes nothing."
+        yield Problem(declared.policy.at("spec"), message, fix)
+
+
+def _rules(stack: Stack, declared: Declared) -> Iterator[Problem]:
+    config, pinned = declared.workload.config, defaultdict(list)
+    for cluster in declared.variants:
+        if (rule := rule_for(config, cluster)) is None:
+            continue
+        own = declared.workload.entry.child("overrides", cluster, "scheduling")
+        block = own if own.data else declared.workload.entry.child("scheduling")
+        if rule.every_node and declared.ref.kind != "DaemonSet":
+            message = f"everyNode is for DaemonSets, and {declared.ref} is none."
+            yield Problem(block.at("everyNode"), message, "Use `tolerations`.")
+        if rule.control_plane_nodes == "only" and cluster in stack.aks:
+            message = f"{cluster} is an AKS cluster, and has no control-plane nodes to run on."
+            pools = stack.aks[cluster].pools
+            system = next((n for n, p in pools.items() if p.get("mode") == "System"), "NAME")
+            yield Problem(
+                block.at("controlPlaneNodes"), message, f"Use its system pool: `pool: {system}`."
+            )
+        if rule.pool and (rule.node_selector or {}).get(POOL_LABEL) not in (None, rule.pool):
+            yield Problem(
+                block.at("pool"), "pool and nodeSelector name different pools.", "Keep one."
+            )
+        if node := rule.node_name or (rule.node_selector or {}).get(_HOSTNAME):
+            pinned[node].append(cluster)
+            if len(pinned[node]) == 2:
+                message = f"The node {node} cannot be in both {' and '.join(pinned[node])}."
+                yield Problem(
+                    block.at("nodeName"), message, "Name each cluster's under `overrides`."
+                )
+
+
+def passwords_in(ref: Ref, bodies: Iterable[Json], place: Place | None) -> Problem | None:
+    names = {
+        str(variable.get("name"))
+        for body in bodies
+        for container in containers(pod_spec(body))
+        for variable in maps_at(container, "env")
+        if looks_like_a_password(str(variable.get("name")), variable.get("value"))
+    }
+    message = f"{ref} has what looks like a password in {', '.join(sorted(names))}."
+    return Problem(place, message, "Move it to a Secret before you commit it.") if names else None
+
+
+def looks_like_a_password(name: str, value: object) -> bool:
+    if not isinstance(value, str) or value.lower() in ("", "true", "false") or "$(" in value:
+        return False
+    named = _PASSWORD.search(name) and not _NOT_A_VALUE.search(name)
+    return bool(named or _URL_LOGIN.search(value))
+
+
+def _port_collisions(stack: Stack) -> Iterator[Problem]:
+    taken: dict[tuple[str, int], Declared] = {}
+    for declared in stack.objects.values():
+        for cluster, body in declared.variants.items() if declared.ref.kind == "Service" else ():
+            for port in node_ports(body):
+                if (first := taken.setdefault((cluster, port), declared)) is not declared:
+                    message = (
+                        f"{declared.ref} and {first.ref} both take node port {port} in {cluster}."
+                    )
+                    yield Problem(declared.place, message, "Give one of them another.")

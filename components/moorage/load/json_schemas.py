@@ -1,0 +1,90 @@
+"""JSON Schemas for editors, made from the same models that validate the files."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pydantic.json_schema import models_json_schema
+
+from moorage.base.problems import Json
+from moorage.model.aks.sdk_types import pool_shape, settings_shape
+from moorage.model.aks.shape import Shape
+from moorage.model.control_plane.plane_config import ControlPlaneConfig
+from moorage.model.workload_config import ClusterConfig, WorkloadConfig
+
+_DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+_TEXT = {"type": "string"}
+_SECURE = {"type": "object", "properties": {"secure": _TEXT}, "required": ["secure"]}
+_SECRET_KEYS = ("content", "clientSecret", "clientCertificatePassword")
+_ONE_OR_MANY = ("manifests", "clusters", "hold", "allow")
+_TYPES = {"text": "string", "list": "array", "map": "object"}
+
+
+def stack_schema() -> Json:
+    keys = {
+        "moorage:clusters": _map_of(_ref(ClusterConfig)),
+        "moorage:controlPlane": _ref(ControlPlaneConfig),
+        "moorage:workloads": {"anyOf": [_TEXT, _map_of(_ref(WorkloadConfig))]},
+        "moorage:policies": {"type": ["string", "array"]},
+        "moorage:secrets": _map_of(_map_of(_SECURE)),
+        "moorage:waitSeconds": {"type": ["integer", "string"], "minimum": 1},
+    }
+    config = {
+        "type": "object",
+        "properties": keys,
+        "propertyNames": {"anyOf": [{"enum": list(keys)}, {"not": {"pattern": "^moorage:"}}]},
+    }
+    return {**_DIALECT, "type": "object", "properties": {"config": config}, "$defs": _definitions()}
+
+
+def workloads_schema() -> Json:
+    return {**_DIALECT, **_map_of(_ref(WorkloadConfig)), "$defs": _definitions()}
+
+
+def spec_schema() -> Json:
+    spec, pool = _of_shape(settings_shape()), _of_shape(pool_shape())
+    pool["properties"]["deletionPolicy"] = {"enum": ["retain", "delete"]}
+    spec["properties"] |= {
+        "pools": _map_of(pool),
+        "unknownSettings": {"type": "array", "items": _TEXT},
+    }
+    return {**_DIALECT, **spec}
+
+
+SCHEMAS: dict[str, Callable[[], Json]] = {
+    "stack": stack_schema,
+    "workloads": workloads_schema,
+    "spec": spec_schema,
+}
+
+
+def _definitions() -> Json:
+    models: list[Any] = [
+        (m, "validation") for m in (ClusterConfig, ControlPlaneConfig, WorkloadConfig)
+    ]
+    definitions: Json = models_json_schema(models, by_alias=True)[1]["$defs"]
+    for definition in definitions.values():
+        for key, own in definition.get("properties", {}).items():
+            if key in _SECRET_KEYS:
+                definition["properties"][key] = _SECURE
+            elif key in _ONE_OR_MANY:
+                definition["properties"][key] = {"anyOf": [_TEXT, own]}
+    return definitions
+
+
+def _of_shape(shape: Shape) -> Json:
+    if shape.kind == "object":
+        properties = {name: _of_shape(inner) for name, inner in shape.fields.items()}
+        return {"type": "object", "properties": properties, "additionalProperties": False}
+    result: Json = {"type": _TYPES.get(shape.kind, shape.kind)}
+    if shape.item:
+        result["items" if shape.kind == "list" else "additionalProperties"] = _of_shape(shape.item)
+    # Azure adds values faster than SDKs do, so these suggest and do not restrict.
+    return result | ({"examples": list(shape.choices)} if shape.choices else {})
+
+
+def _ref(model: type) -> Json:
+    return {"$ref": f"#/$defs/{model.__name__}"}
+
+
+def _map_of(item: Json) -> Json:
+    return {"type": "object", "additionalProperties": item}

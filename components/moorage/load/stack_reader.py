@@ -1,0 +1,197 @@
+"""Load a stack: every file that it names, validated, with all errors reported at once."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from moorage.base.document import Document, KeyPath, read_document
+from moorage.base.problems import Problem, refuse_if_any, suggest
+from moorage.base.section import validate
+from moorage.kube.objects import Ref, dig
+from moorage.load import check_control_plane
+from moorage.load.aks_reader import load_aks
+from moorage.load.check_workloads import judge_files
+from moorage.load.loader import Loader
+from moorage.load.project import KEYS, NAMESPACE, Project, Secure
+from moorage.load.workload_reader import WorkloadReader
+from moorage.model.aks.declared_cluster import AksModel
+from moorage.model.control_plane.plane_config import ControlPlaneConfig
+from moorage.model.policies.documents import checked
+from moorage.model.stack import Stack, Workload, members_of
+from moorage.model.workload_config import ClusterConfig, WorkloadConfig
+
+_DEFAULT_WAIT_SECONDS = 600
+CLUSTER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
+_CLUSTER_SECRETS = (
+    ("kubeconfig", "content"),
+    ("aks", "credentials", "clientSecret"),
+    ("aks", "credentials", "clientCertificatePassword"),
+)
+
+
+def load_stack(project: Project, name: str, config: Document | None = None) -> Stack:
+    """`config` is the stack file's block with its secrets decrypted. Default: without them."""
+    config = config or project.read_config(name)
+    loader = Loader(project.base, project.label_prefix)
+    loader.problems += _credentials_in_clear(config)
+    return _StackReader(config, loader).read()
+
+
+def stack_from_arguments(config: Document, base: Path) -> Stack:
+    return _StackReader(config, Loader(base, "")).read()
+
+
+@dataclass
+class _StackReader:
+    config: Document
+    loader: Loader
+    warnings: list[Problem] = field(default_factory=list)
+
+    def read(self) -> Stack:
+        loader = self.loader
+        loader.problems += _stray_keys(self.config)
+        entries = loader.entries(self.block("clusters"), "moorage:clusters")
+        if not entries:
+            message = "The stack has no moorage:clusters, so it holds nothing."
+            self.warnings.append(Problem(self.config.at(), message, "Run `moorage discover`."))
+        clusters = self.clusters(entries)
+        control_plane = self.control_plane(clusters, complete=len(clusters) == len(entries))
+        aks = self.aks(clusters)
+        # A cluster whose entry is wrong is still known, or each use of it would be an error too.
+        stand_in = ClusterConfig.model_construct(join="push")
+        known = {name: clusters.get(name, stand_in) for name in entries}
+        policies = self.policies(known)
+        reader = WorkloadReader(loader, known, policies, self.block("secrets"))
+        workloads = self.workloads()
+        for workload in workloads.values():
+            reader.add(workload)
+        stack = Stack(
+            base=loader.base,
+            config=self.config,
+            clusters=known,
+            aks=aks,
+            control_plane=control_plane,
+            workloads=workloads,
+            objects=reader.objects,
+            namespaces=reader.namespaces,
+            policies=policies,
+            wait_seconds=self.wait_seconds(),
+            warnings=self.warnings,
+        )
+        errors, warnings = judge_files(stack)
+        refuse_if_any([*loader.problems, *errors])
+        self.warnings += warnings
+        return stack
+
+    def block(self, key: str) -> Document:
+        return self.config.child(NAMESPACE + key)
+
+    def clusters(self, entries: dict[str, Document]) -> dict[str, ClusterConfig]:
+        clusters = {}
+        for name, entry in entries.items():
+            if not CLUSTER_NAME.fullmatch(name):
+                fix = "Use letters, digits, hyphens, underscores and dots."
+                self.loader.refuse(entry.at(), f'"{name}" cannot name a cluster.', fix)
+            with self.loader.collecting():
+                clusters[name] = validate(ClusterConfig, entry, f"moorage:clusters.{name}")
+        return clusters
+
+    def control_plane(
+        self, clusters: dict[str, ClusterConfig], complete: bool
+    ) -> ControlPlaneConfig | None:
+        block, config = self.block("controlPlane"), None
+        with self.loader.collecting():
+            if block.data is not None:
+                config = validate(ControlPlaneConfig, block, "moorage:controlPlane")
+            if complete:
+                found = check_control_plane.check(
+                    config, clusters, block, self.block("clusters"), self.loader.base
+                )
+                self.loader.problems += found[0]
+                self.warnings += found[1]
+        return config
+
+    def aks(self, clusters: dict[str, ClusterConfig]) -> dict[str, AksModel]:
+        models, loader = {}, self.loader
+        for name, cluster in clusters.items():
+            if cluster.aks:
+                where = self.block("clusters").child(name, "aks")
+                with loader.collecting():
+                    models[name] = load_aks(name, cluster.aks, where, loader.base, loader.prefix)
+                    self.warnings += models[name].warnings
+        return models
+
+    def policies(self, clusters: dict[str, ClusterConfig]) -> list[Document]:
+        block, members = self.block("policies"), members_of(clusters)
+        found: dict[Ref, Document] = {}
+        for document in self.loader.objects(block):
+            with self.loader.collecting():
+                policy = checked(document, members)
+                ref = Ref.of(policy.data)
+                if (first := found.setdefault(ref, policy)) is not policy:
+                    self.loader.refuse(policy.at(), f"{ref} is also at {first.at()}.", "Keep one.")
+        if found and self.block("controlPlane").data is None:
+            fix = "Add moorage:controlPlane."
+            self.loader.refuse(block.at(), "Policies need a control plane.", fix)
+        return list(found.values())
+
+    def workloads(self) -> dict[str, Workload]:
+        block, loader = self.block("workloads"), self.loader
+        if isinstance(path := block.data, str):
+            listed_at, block = block.at(), Document(None, block.file)
+            with loader.collecting():
+                block = read_document(loader.base / path, loader.prefix + path, listed_at)
+                if block.data is None:
+                    message = "This file is empty, which lets go of every workload."
+                    self.warnings.append(Problem(block.at(), message, "If you mean it, write {}."))
+        workloads = {}
+        for key, entry in loader.entries(block, "moorage:workloads").items():
+            if not key.isprintable():
+                loader.refuse(entry.at(), "This key holds a control character.", "Rename it.")
+            with loader.collecting():
+                workloads[key] = Workload(key, validate(WorkloadConfig, entry, key), entry)
+        return workloads
+
+    def wait_seconds(self) -> float:
+        block = self.block("waitSeconds")
+        if block.data is not None and not re.fullmatch(r"[1-9][0-9]{0,5}", str(block.data)):
+            fix = "Write a whole number of seconds, such as 600."
+            self.loader.refuse(block.at(), "moorage:waitSeconds is not a duration.", fix)
+            return 0
+        return float(block.data or _DEFAULT_WAIT_SECONDS)
+
+
+def _stray_keys(config: Document) -> Iterator[Problem]:
+    """A key that is not read would look like a removal of all that it holds."""
+    known = [NAMESPACE + name for name in KEYS]
+    for key in config.data:
+        namespace, _, name = key.rpartition(":")
+        meant = key.startswith(NAMESPACE) or (
+            name in ("clusters", "controlPlane", "workloads")
+            and (not namespace or suggest(namespace, ["moorage"]).startswith("Did"))
+        )
+        if meant and key not in known:
+            message = f'There is no config key "{key}".'
+            yield Problem(config.at(key), message, suggest(NAMESPACE + name, known))
+
+
+def _credentials_in_clear(config: Document) -> Iterator[Problem]:
+    def keys(*path: str) -> list[str]:
+        found = dig(config.data, *path)
+        return list(found) if isinstance(found, dict) else []
+
+    clusters, secrets = f"{NAMESPACE}clusters", f"{NAMESPACE}secrets"
+    paths: list[KeyPath] = [
+        (f"{NAMESPACE}controlPlane", "kubeconfig", "content"),
+        *((clusters, name, *rest) for name in keys(clusters) for rest in _CLUSTER_SECRETS),
+        *((secrets, name, key) for name in keys(secrets) for key in keys(secrets, name)),
+    ]
+    for path in paths:
+        if not isinstance(dig(config.data, *path), Secure | None):
+            address = str(path[0]) + "".join(f'["{key}"]' for key in path[1:])
+            fix = (
+                "Replace it, and set the new one with `pulumi config set --secret --path "
+                f"'{address}'`."
+            )
+            yield Problem(config.at(*path), "This secret is written in clear.", fix)

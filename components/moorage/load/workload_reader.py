@@ -1,0 +1,236 @@
+"""Turn the entries of `moorage:workloads` into declared objects."""
+
+import base64
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from moorage.base.document import Document, KeyPath
+from moorage.base.problems import Json, Problem, Refused, refuse_if_any, suggest
+from moorage.kube.cleaning import content
+from moorage.kube.objects import Ref, built_in_kind, cluster_scoped, dig, pod_path, replicas
+from moorage.load.loader import Loader
+from moorage.load.manifests import NAMESPACE_NAME, malformed
+from moorage.model.policies.documents import suspended_clusters
+from moorage.model.policies.selection import claimant, schedule_of
+from moorage.model.rendering import is_keyed, patch_key, variant
+from moorage.model.stack import Declared, Schedule, Workload, members_of
+from moorage.model.workload_config import ClusterConfig, Placement
+
+_NOT_MANIFESTS = {
+    "Secret": "Name it under the workload's `secrets`, and keep its values out of the files.",
+    **dict.fromkeys(
+        ("PropagationPolicy", "ClusterPropagationPolicy"), "List it in moorage:policies."
+    ),
+    **dict.fromkeys(("OverridePolicy", "ClusterOverridePolicy"), "List it in moorage:policies."),
+}
+
+
+@dataclass
+class WorkloadReader:
+    loader: Loader
+    clusters: dict[str, ClusterConfig]
+    policies: list[Document]
+    secrets: Document = field(repr=False)
+    objects: dict[Ref, Declared] = field(default_factory=dict)
+    namespaces: dict[str, Json] = field(default_factory=dict)
+    _scopes: dict[tuple[str, str], bool] = field(default_factory=dict)
+
+    def add(self, workload: Workload) -> None:
+        with self.loader.collecting():
+            known_problems = len(self.loader.problems)
+            sources = [*self._manifests(workload), *self._secrets(workload)]
+            placed = self._placed(workload)
+            if len(self.loader.problems) > known_problems or not sources:
+                return
+            main = next((each for each in sources if pod_path(each.data) is not None), sources[0])
+            declared = [self._declare(workload, each, placed, each is main) for each in sources]
+            refuse_if_any(self._idle_settings(workload, declared))
+            for each in declared:
+                if (first := self.objects.setdefault(each.ref, each)) is not each:
+                    message = f"{each.ref} is also in {first.workload.key}, at {first.place}."
+                    fix = "Keep one. What two workloads share is a workload of its own."
+                    self.loader.refuse(each.place, message, fix)
+
+    def _manifests(self, workload: Workload) -> Iterable[Document]:
+        default = workload.config.namespace
+        if not NAMESPACE_NAME.fullmatch(default):
+            fix = "Use lower-case letters, digits and hyphens."
+            raise Refused(Problem(workload.entry.at("namespace"), "This is no namespace.", fix))
+        documents = self.loader.objects(workload.entry.child("manifests"))
+        for spec in (
+            d.data.get("spec") for d in documents if d.data["kind"] == "CustomResourceDefinition"
+        ):
+            kind = (str(dig(spec, "group")), str(dig(spec, "names", "kind")))
+            self._scopes[kind] = dig(spec, "scope") == "Cluster"
+        for document in documents:
+            body, ref = content(document.data), Ref.of(document.data)
+            if ref.kind in _NOT_MANIFESTS and ref.group in ("", "policy.karmada.io"):
+                message = f"A {ref.kind} cannot be among the manifests."
+                self.loader.refuse(document.at(), message, _NOT_MANIFESTS[ref.kind])
+            elif built_in_kind(body) == "Namespace":
+                self.namespaces[ref.name] = body
+            else:
+                guess = cluster_scoped(ref.kind) and (ref.built_in or not ref.namespace)
+                if self._scopes.get((ref.group, ref.kind), guess):
+                    body["metadata"].pop("namespace", None)
+                else:
+                    body["metadata"].setdefault("namespace", default)
+                yield replace(document, data=body)
+
+    def _secrets(self, workload: Workload) -> Iterable[Document]:
+        for key, secret in workload.config.secrets.items():
+            entry = workload.entry.child("secrets", key)
+            namespace, _, name = key.rpartition("/")
+            meta = {"name": name, "namespace": namespace or workload.config.namespace}
+            body: Json = {"apiVersion": "v1", "kind": "Secret", "metadata": meta}
+            body |= {"type": secret.type} if secret.type else {}
+            if secret.source == "config":
+                address = f"{meta['namespace']}/{name}"
+                values = dig(self.secrets.data, address)
+                if not (isinstance(values, dict) and values):
+                    fix = (
+                        "Run `pulumi config set --secret --path "
+                        f"'moorage:secrets[\"{address}\"].KEY'`."
+                    )
+                    raise Refused(
+                        Problem(entry.at(), f"The config has no values for {address}.", fix)
+                    )
+                body["data"] = {
+                    k: base64.b64encode(str(v).encode()).decode() for k, v in values.items()
+                }
+            document = Document(body, entry.file, entry.line)
+            refuse_if_any(malformed(document))
+            yield document
+
+    def _placed(self, workload: Workload) -> dict[str, int] | None:
+        """Each cluster of the placement, with its weight."""
+        placement, entry = workload.config.placement, workload.entry
+        federated = workload.config.mode == "federated"
+        for name in workload.config.overrides:
+            self._named(name, entry, "overrides", name)
+        if placement is None:
+            if not federated:
+                fix = "Add `placement: {clusters: [...]}`."
+                self.loader.refuse(entry.at(), f"{workload.key} has no placement.", fix)
+            return None
+        placed = self._resolved(placement, entry.child("placement"), federated)
+        for index, name in enumerate(placement.hold):
+            if self._named(name, entry, "placement", "hold", index) and name not in placed:
+                message = f"{name} is held, but is not in the placement."
+                self.loader.refuse(entry.at("placement", "hold", index), message, "Remove it.")
+        return placed
+
+    def _resolved(self, placement: Placement, block: Document, federated: bool) -> dict[str, int]:
+        known_problems = len(self.loader.problems)
+        placed: dict[str, int] = {}
+        named: dict[str, KeyPath] = {}
+        if placement.cluster_labels is not None:
+            placed = dict.fromkeys(self._labelled(placement.cluster_labels), 1)
+        for index, name in enumerate(placement.clusters or ()):
+            placed[name], named[name] = 1, ("clusters", index)
+        # A weight by name wins over one by label.
+        for key, weight in sorted((placement.weights or {}).items(), key=lambda e: "=" not in e[0]):
+            label, by_label, value = key.partition("=")
+            matched = self._labelled({label: value}) if by_label else [key]
+            placed |= dict.fromkeys(matched, weight)
+            named |= {} if by_label else {key: ("weights", key)}
+            if not matched:
+                self.loader.refuse(
+                    block.at("weights", key), f"No cluster has {key}.", "Correct it."
+                )
+        for name in placed:
+            path = named.get(name, ())
+            if self._named(name, block, *path) and federated and not self.clusters[name].join:
+                message = f"This federated placement names {name}, which is not a member."
+                fix = f"Give {name} `join: push` or `join: pull`, or take it out of the placement."
+                self.loader.refuse(block.at(*path), message, fix)
+        if not any(placed.values()) and len(self.loader.problems) == known_problems:
+            fix = "Name a cluster, with a weight above 0. To let the workload go, remove its entry."
+            self.loader.refuse(block.at(), "This placement leaves no cluster to run in.", fix)
+        return placed
+
+    def _labelled(self, wanted: dict[str, str]) -> list[str]:
+        return [
+            name for name, each in self.clusters.items() if wanted.items() <= each.labels.items()
+        ]
+
+    def _named(self, name: str, block: Document, *path: str | int) -> bool:
+        if name not in self.clusters:
+            message = f'There is no cluster "{name}" in moorage:clusters.'
+            self.loader.refuse(block.at(*path), message, suggest(name, self.clusters) or "Add it.")
+        return name in self.clusters
+
+    def _declare(
+        self, workload: Workload, source: Document, placed: dict[str, int] | None, is_main: bool
+    ) -> Declared:
+        config, ref, policy = workload.config, Ref.of(source.data), None
+        template = variant(source.data, config, None, is_main)
+        if placed is None:
+            policy = self._policy_for(template, workload)
+            schedule = schedule_of(policy.data, template, members_of(self.clusters))
+            held = suspended_clusters(policy.data, schedule.clusters)
+            if not schedule.clusters:
+                message = f"This policy finds no member for {ref}."
+                raise Refused(Problem(policy.at("spec", "placement"), message, "Widen it."))
+        else:
+            assert config.placement
+            schedule, held = Schedule(tuple(placed)), config.placement.hold
+            if config.placement.weights is not None and replicas(template) is not None:
+                weights = {name: weight for name, weight in placed.items() if weight}
+                schedule = Schedule(tuple(weights), weights)
+        variants = {
+            name: self._variant(source, workload, name, is_main)
+            if name in config.overrides
+            else template
+            for name in schedule.clusters
+        }
+        waiting = tuple(n for n in schedule.clusters if n in held or self.clusters[n].skip)
+        return Declared(ref, workload, source, template, variants, schedule, waiting, policy)
+
+    def _variant(self, source: Document, workload: Workload, cluster: str, is_main: bool) -> Json:
+        place = workload.entry.at("overrides", cluster, "patch")
+        unscheduled = workload.config.model_copy(update={"scheduling": None})
+        override = workload.config.overrides[cluster]
+        if override.patch:
+            only_patch = override.model_copy(update={"scheduling": None, "replicas": None})
+            bare = unscheduled.model_copy(update={"overrides": {cluster: only_patch}})
+            patched = variant(source.data, bare, cluster, is_main)
+            refuse_if_any(malformed(Document(patched, place.file, place.line)))
+            if Ref.of(patched) != Ref.of(source.data):
+                raise Refused(Problem(place, "A patch cannot rename its object.", "Remove that."))
+        return variant(source.data, workload.config, cluster, is_main)
+
+    def _policy_for(self, template: Json, workload: Workload) -> Document:
+        chosen = claimant((each.data for each in self.policies), template)
+        if chosen is None:
+            message = f"{workload.key} has no placement, and no policy selects {Ref.of(template)}."
+            fix = "Add `placement`, or select it in a document of moorage:policies."
+            raise Refused(Problem(workload.entry.at(), message, fix))
+        return next(each for each in self.policies if each.data is chosen)
+
+    def _idle_settings(self, workload: Workload, declared: list[Declared]) -> Iterable[Problem]:
+        """A setting that would do nothing is most likely a slip."""
+        config, entry = workload.config, workload.entry
+        keys = [patch_key(each.ref) for each in declared]
+        scalable = [each for each in declared if replicas(each.template) is not None]
+        runs_pods = any(pod_path(each.template) is not None for each in declared)
+        if config.placement and config.placement.weights is not None and not scalable:
+            message = f"{workload.key} has no Deployment or StatefulSet whose replicas to divide."
+            yield Problem(entry.at("placement", "weights"), message, "Use `clusters`.")
+        if config.scheduling and not runs_pods:
+            yield Problem(entry.at("scheduling"), f"{workload.key} runs no pods.", "Remove this.")
+        for name, override in config.overrides.items():
+            block = entry.child("overrides", name)
+            for key in override.patch if override.patch and is_keyed(override.patch) else ():
+                if key not in keys or not isinstance(dig(override.patch, key), dict):
+                    message = f'{workload.key} has no object "{key}" that this could patch.'
+                    yield Problem(block.at("patch", key), message, suggest(key, keys))
+            if override.replicas is not None and not scalable:
+                yield Problem(
+                    block.at("replicas"), f"{workload.key} does not scale.", "Remove this."
+                )
+            for each in scalable:
+                own = replicas(each.variants.get(name, each.template)) != replicas(each.template)
+                if each.schedule.weights is not None and (own or override.replicas is not None):
+                    message = f"The weights set the replicas of {each.ref} in {name}."
+                    yield Problem(block.at("replicas"), message, "Remove this, or use `clusters`.")

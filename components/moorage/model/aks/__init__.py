@@ -1,0 +1,1 @@
+"""What the files say about AKS clusters and their pools."""

@@ -1,0 +1,1 @@
+"""What the files say about the Karmada control plane."""

@@ -1,0 +1,93 @@
+"""What moorage knows about Karmada's Helm chart: where it is, and which values are ours."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from moorage.model.control_plane.plane_config import ControlPlaneConfig
+
+KARMADA_PROGRAMS = (
+    "agent",
+    "aggregatedApiServer",
+    "controllerManager",
+    "descheduler",
+    "metricsAdapter",
+    "scheduler",
+    "schedulerEstimator",
+    "search",
+    "webhook",
+)
+KUBERNETES_PROGRAMS = ("apiServer", "kubeControllerManager")
+SECTIONS = (
+    *KARMADA_PROGRAMS,
+    *KUBERNETES_PROGRAMS,
+    "cfssl",
+    "clusterDomain",
+    "etcd",
+    "global",
+    "kubectl",
+    "postDeleteJob",
+    "postInstallJob",
+    "preInstallJob",
+    "preUpdateJob",
+    "staticResourceJob",
+)
+
+_ANCHOR = "The chart reads it only as a YAML anchor. Set it under each program instead."
+_PINNED = "Every Karmada image follows `version`."
+RESERVED_VALUES = {
+    "installMode": "moorage sets it for each release.",
+    "certs": "The chart's own certificates change on reinstall, which locks out every agent. "
+    "Use `certificates` and `extraNames`.",
+    "systemNamespace": "The certificates name karmada-system.",
+    "components": "Use `components`.",
+    "karmadaImageVersion": "Use `version`.",
+    "karmadaImagePullPolicy": _ANCHOR,
+    "podDisruptionBudget": _ANCHOR,
+    "global.imageRegistry": "Use `imageRegistry`.",
+    "apiServer.serviceType": "Use `service.type`.",
+    "apiServer.nodePort": "Use `service.nodePort`.",
+    "apiServer.serviceAnnotations": "Use `service.annotations`.",
+    "etcd.internal.storageType": "On a node's own disk, etcd's data is lost with the node.",
+    "etcd.internal.pvc": "Use `storage`.",
+    "staticResourceJob.ttlSecondsAfterFinished": "An upgrade or a rebuild runs this Job again, "
+    "so the last one must be gone.",
+    "kubeControllerManager.controllers": "Workload controllers would act on templates, "
+    "and leaving needs the chart's own list.",
+    "agent.clusterName": "Each agent is named after its cluster.",
+    "agent.clusterEndpoint": "An agent hands no way into its member to the control plane.",
+    "agent.kubeconfig": "Each agent gets a certificate of its own.",
+    "schedulerEstimator.memberClusters": "`components: [descheduler]` sets up the estimators.",
+    **{f"{name}.image.{key}": _PINNED for name in KARMADA_PROGRAMS for key in ("tag", "digest")},
+}
+"""Values that would break a promise or fight a key of ours, and what to do instead."""
+
+NEEDED_CONTROLLERS = (
+    "cluster",
+    "clusterStatus",
+    "binding",
+    "bindingStatus",
+    "execution",
+    "workStatus",
+)
+
+
+@dataclass(frozen=True)
+class ChartSource:
+    chart: str
+    version: str | None = None
+    repository: str | None = None
+
+
+def is_local(chart: str) -> bool:
+    return "://" not in chart
+
+
+def chart_source(config: ControlPlaneConfig, base: Path) -> ChartSource:
+    if is_local(config.chart):
+        path = Path(config.chart).expanduser()
+        # Relative to the project, so that a checkout in another folder plans no upgrade.
+        return ChartSource(str(path) if path.is_absolute() else os.path.relpath(base / path))
+    if config.chart.startswith("oci://"):
+        return ChartSource(config.chart, config.version)
+    return ChartSource("karmada", config.version, config.chart)

@@ -1,0 +1,1 @@
+"""Karmada's policies: the documents that users write, and those that moorage generates."""

@@ -1,0 +1,318 @@
+"""The fields of Karmada's four policy kinds, with the rules that its webhook adds.
+
+A test compares the fields with Karmada's CRDs.
+"""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, StrictBool, StrictInt, model_validator
+
+from moorage.base.section import Section
+from moorage.model.scheduling import Toleration
+
+Operator = Literal["add", "remove", "replace"]
+Pointer = Annotated[str, Field(pattern=r"^(/([^~/]|~[01])*)*$")]
+NotNegative = Annotated[int, Field(strict=True, ge=0)]
+
+
+def _need(condition: object, message: str) -> None:
+    if not condition:
+        raise ValueError(message)
+
+
+class LabelTerm(Section):
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: list[str] = []
+
+
+class LabelSelector(Section):
+    match_labels: dict[str, str] = {}
+    match_expressions: list[LabelTerm] = []
+
+
+class FieldTerm(Section):
+    key: Literal["provider", "region", "zone"]
+    operator: Literal["In", "NotIn"]
+    values: list[str] = []
+
+
+class FieldSelector(Section):
+    match_expressions: list[FieldTerm] = []
+
+
+class ResourceSelector(Section):
+    api_version: str
+    kind: str
+    name: str | None = None
+    namespace: str | None = None
+    label_selector: LabelSelector | None = None
+
+
+class Affinity(Section):
+    cluster_names: list[str] = []
+    exclude: list[str] = []
+    field_selector: FieldSelector | None = None
+    label_selector: LabelSelector | None = None
+
+
+class NamedAffinity(Affinity):
+    affinity_name: str
+
+
+class AffinityGroup(NamedAffinity):
+    overflow_affinities: list[NamedAffinity] = []
+
+    @model_validator(mode="after")
+    def _overflow_is_named_apart(self) -> Self:
+        names = [self.affinity_name, *(each.affinity_name for each in self.overflow_affinities)]
+        _need(len(set(names)) == len(names), "an affinityName repeats. Give each its own.")
+        return self
+
+
+class StaticWeight(Section):
+    target_cluster: Affinity
+    weight: Annotated[int, Field(strict=True, ge=1)]
+
+
+class WeightPreference(Section):
+    dynamic_weight: Literal["AvailableReplicas"] | None = None
+    static_weight_list: list[StaticWeight] = []
+
+
+class ReplicaScheduling(Section):
+    replica_scheduling_type: Literal["Duplicated", "Divided"] = "Divided"
+    replica_division_preference: Literal["Aggregated", "Weighted"] = "Weighted"
+    weight_preference: WeightPreference | None = None
+
+    @property
+    def dynamic(self) -> bool:
+        by_capacity = self.weight_preference and self.weight_preference.dynamic_weight
+        packed = self.replica_division_preference == "Aggregated"
+        return self.replica_scheduling_type == "Divided" and bool(by_capacity or packed)
+
+
+class SpreadConstraint(Section):
+    spread_by_field: Literal["cluster", "region", "zone", "provider"] | None = None
+    spread_by_label: str | None = None
+    min_groups: NotNegative = 0
+    max_groups: NotNegative = 0
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        both = self.spread_by_field and self.spread_by_label
+        _need(not both, "spreadByField and spreadByLabel exclude each other. Keep one.")
+        _need(not 0 < self.max_groups < self.min_groups, "maxGroups is below minGroups. Raise it.")
+        return self
+
+
+class GroupBy(Section):
+    group_by_label_key: str
+
+
+class WorkloadAffinity(Section):
+    affinity: GroupBy | None = None
+    anti_affinity: GroupBy | None = None
+
+    @model_validator(mode="after")
+    def _keys_differ(self) -> Self:
+        clash = self.affinity and self.affinity == self.anti_affinity
+        _need(not clash, "affinity and antiAffinity use one label. Give each its own.")
+        return self
+
+
+class PolicyPlacement(Section):
+    cluster_affinity: Affinity | None = None
+    cluster_affinities: list[AffinityGroup] = []
+    cluster_tolerations: list[Toleration] = []
+    replica_scheduling: ReplicaScheduling | None = None
+    spread_constraints: list[SpreadConstraint] = []
+    workload_affinity: WorkloadAffinity | None = None
+
+    @model_validator(mode="after")
+    def _affinities_are_consistent(self) -> Self:
+        both = self.cluster_affinity and self.cluster_affinities
+        _need(not both, "clusterAffinity and clusterAffinities exclude each other. Keep one.")
+        names = [group.affinity_name for group in self.cluster_affinities]
+        _need(len(set(names)) == len(names), "an affinityName repeats. Give each its own.")
+        if any(group.overflow_affinities for group in self.cluster_affinities):
+            dynamic = self.replica_scheduling and self.replica_scheduling.dynamic
+            _need(dynamic, "overflowAffinities need dynamicWeight or Aggregated. Set one.")
+        return self
+
+    @model_validator(mode="after")
+    def _spread_is_consistent(self) -> Self:
+        fields = [
+            each.spread_by_field or "cluster"
+            for each in self.spread_constraints
+            if not each.spread_by_label
+        ]
+        _need(len(set(fields)) == len(fields), "two constraints spread by one field. Keep one.")
+        _need(not fields or "cluster" in fields, "add a constraint with spreadByField: cluster.")
+        return self
+
+
+class PreservedState(Section):
+    alias_label_name: str
+    json_path: str
+
+
+class StatePreservation(Section):
+    rules: list[PreservedState]
+
+
+class DecisionConditions(Section):
+    toleration_seconds: NotNegative = 300
+
+
+class ApplicationFailover(Section):
+    decision_conditions: DecisionConditions
+    grace_period_seconds: Annotated[int, Field(strict=True, gt=0)] | None = None
+    purge_mode: Literal["Directly", "Gracefully", "Never", "Immediately", "Graciously"] = (
+        "Gracefully"
+    )
+    state_preservation: StatePreservation | None = None
+
+    @model_validator(mode="after")
+    def _grace_is_used(self) -> Self:
+        graceful = self.purge_mode.startswith("Grac") or self.grace_period_seconds is None
+        _need(graceful, "gracePeriodSeconds needs purgeMode: Gracefully. Set it, or remove it.")
+        return self
+
+
+class ClusterFailover(Section):
+    purge_mode: Literal["Directly", "Gracefully"] = "Gracefully"
+    state_preservation: StatePreservation | None = None
+
+
+class Failover(Section):
+    application: ApplicationFailover | None = None
+    cluster: ClusterFailover | None = None
+
+
+class SuspendedClusters(Section):
+    cluster_names: list[str] = []
+
+
+class Suspension(Section):
+    dispatching: StrictBool = False
+    dispatching_on_clusters: SuspendedClusters | None = None
+
+    @model_validator(mode="after")
+    def _is_one_or_the_other(self) -> Self:
+        named = self.dispatching_on_clusters and self.dispatching_on_clusters.cluster_names
+        _need(not (self.dispatching and named), "it suspends all clusters and some. Keep one.")
+        return self
+
+
+class SchedulePriority(Section):
+    priority_class_name: str
+    priority_class_source: Literal["KubePriorityClass"]
+
+
+class PropagationSpec(Section):
+    resource_selectors: Annotated[list[ResourceSelector], Field(min_length=1)]
+    placement: PolicyPlacement | None = None
+    activation_preference: Literal["Lazy"] | None = None
+    association: StrictBool = False
+    conflict_resolution: Literal["Abort", "Overwrite"] | None = None
+    dependent_overrides: list[str] = []
+    failover: Failover | None = None
+    preemption: Literal["Always", "Never"] = "Never"
+    preserve_resources_on_deletion: StrictBool = True
+    priority: StrictInt = 0
+    propagate_deps: StrictBool = False
+    schedule_priority: SchedulePriority | None = None
+    scheduler_name: str | None = None
+    suspension: Suspension | None = None
+
+    @model_validator(mode="after")
+    def _follows_the_webhook(self) -> Self:
+        if self.failover and self.failover.application:
+            _need(self.propagate_deps, "application failover needs propagateDeps: true. Set it.")
+        if self.preemption == "Always":
+            named = all(selector.name for selector in self.resource_selectors)
+            _need(named, "preemption needs a name in every resource selector. Add them.")
+        return self
+
+
+class _ValueEdit(Section):
+    operator: Operator
+    value: Any = None
+
+    @model_validator(mode="after")
+    def _has_the_value_it_needs(self) -> Self:
+        if self.operator == "remove":
+            _need(self.value is None, "remove takes no value. Leave it out.")
+        else:
+            _need(self.value is not None, f"{self.operator} needs a value. Add one.")
+        return self
+
+
+class PlainEdit(_ValueEdit):
+    path: Pointer
+
+
+class InnerEdit(_ValueEdit):
+    sub_path: Pointer
+
+
+class FieldEdit(Section):
+    field_path: Pointer
+    json_edits: list[InnerEdit] = Field(default=[], alias="json")
+    yaml: list[InnerEdit] = []
+
+    @model_validator(mode="after")
+    def _has_one_format(self) -> Self:
+        _need(bool(self.json_edits) != bool(self.yaml), "set exactly one of json and yaml.")
+        return self
+
+
+class ImagePredicate(Section):
+    path: Pointer
+
+
+class ImageEdit(Section):
+    component: Literal["Registry", "Repository", "Tag"]
+    operator: Operator
+    predicate: ImagePredicate | None = None
+    value: str | None = None
+
+
+class WordsEdit(Section):
+    container_name: str
+    operator: Literal["add", "remove"]
+    value: list[str] = []
+
+
+class MapEdit(Section):
+    operator: Operator
+    value: dict[str, str]
+
+
+class Overriders(Section):
+    annotations_overrider: list[MapEdit] = []
+    args_overrider: list[WordsEdit] = []
+    command_overrider: list[WordsEdit] = []
+    field_overrider: list[FieldEdit] = []
+    image_overrider: list[ImageEdit] = []
+    labels_overrider: list[MapEdit] = []
+    plaintext: list[PlainEdit] = []
+
+
+class OverrideRule(Section):
+    overriders: Overriders
+    target_cluster: Affinity | None = None
+
+
+class OverrideSpec(Section):
+    resource_selectors: list[ResourceSelector] = []
+    override_rules: list[OverrideRule] = []
+    overriders: Overriders | None = None
+    target_cluster: Affinity | None = None
+
+    @model_validator(mode="after")
+    def _uses_one_form(self) -> Self:
+        mixed = self.override_rules and (self.overriders or self.target_cluster)
+        _need(not mixed, "overrideRules excludes overriders and targetCluster. Move them into it.")
+        return self

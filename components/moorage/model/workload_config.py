@@ -1,0 +1,91 @@
+"""The blocks of a stack file. docs/configuration.md describes each key."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from moorage.base.section import Section
+from moorage.kube.objects import MAX_REPLICAS
+from moorage.model.access import KubeconfigSource
+from moorage.model.aks.aks_config import AksConfig
+from moorage.model.control_plane.plane_config import Membership
+from moorage.model.scheduling import Scheduling
+
+Mode = Literal["observed", "managed", "federated"]
+OnLeave = Literal["drain", "keep", "delete"]
+RISKS = ("overwrite", "outage", "replace", "other-owner")
+
+
+def _risk(word: str) -> str:
+    if not re.fullmatch(rf"({'|'.join(RISKS)}):[0-9a-f]{{6}}", word):
+        raise ValueError(
+            f'"{word}" names no change. Copy the word from the refusal, such as outage:3f9a1c.'
+        )
+    return word
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Names = Annotated[list[str], BeforeValidator(_listed)]
+Count = Annotated[int, Field(strict=True, ge=0, le=MAX_REPLICAS)]
+Weight = Annotated[int, Field(strict=True, ge=0, le=2**31)]
+
+
+class ClusterConfig(Membership):
+    aks: AksConfig | None = None
+    kubeconfig: KubeconfigSource | None = None
+
+    @model_validator(mode="after")
+    def _can_be_reached(self) -> Self:
+        if not (self.aks or self.kubeconfig):
+            raise ValueError("there is no way to this cluster. Set `aks` or `kubeconfig`.")
+        return self
+
+
+class Placement(Section):
+    clusters: Names | None = None
+    cluster_labels: dict[str, str] | None = None
+    weights: dict[str, Weight] | None = None
+    on_leave: OnLeave = "drain"
+    hold: Names = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _says_where_once(self) -> Self:
+        if sum(way is not None for way in (self.clusters, self.cluster_labels, self.weights)) != 1:
+            raise ValueError("set exactly one of `clusters`, `clusterLabels` and `weights`.")
+        return self
+
+
+class Override(Section):
+    patch: dict[str, Any] | None = None
+    replicas: Count | None = None
+    scheduling: Scheduling | None = None
+
+
+class SecretConfig(Section):
+    source: Literal["live", "config"] = Field(alias="from")
+    type: str | None = None
+
+
+class WorkloadConfig(Section):
+    manifests: Annotated[list[Any], BeforeValidator(_listed)] = Field(default_factory=list)
+    """Paths, or the objects themselves."""
+    namespace: str = "default"
+    mode: Mode = "managed"
+    placement: Placement | None = None
+    scheduling: Scheduling | None = None
+    overrides: dict[str, Override] = Field(default_factory=dict)
+    secrets: dict[str, SecretConfig] = Field(default_factory=dict)
+    deletion_policy: Literal["retain", "delete"] = "retain"
+    allow: Annotated[list[Annotated[str, AfterValidator(_risk)]], BeforeValidator(_listed)] = Field(
+        default_factory=list
+    )
+
+    @model_validator(mode="after")
+    def _holds_something(self) -> Self:
+        if not (self.manifests or self.secrets):
+            raise ValueError("it lists no objects. Set `manifests` to a file, a folder or a list.")
+        return self

@@ -1,0 +1,1 @@
+"""The plan for AKS clusters and their pools."""

@@ -1,0 +1,1 @@
+"""The plan for the control plane and its members."""

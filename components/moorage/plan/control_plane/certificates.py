@@ -1,0 +1,216 @@
+"""The control plane's own certificate authorities, and what they sign."""
+
+import base64
+import ipaddress
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from moorage.base.problems import Json
+from moorage.kube import karmada_api
+from moorage.model.access import one_context
+from moorage.model.control_plane.plane_config import ControlPlaneConfig
+
+CA = "ca"
+FRONT_PROXY_CA = "front-proxy-ca"
+SERVER = "server"
+FRONT_PROXY = "front-proxy"
+ADMIN = "admin"
+AUTHORITIES = (CA, FRONT_PROXY_CA)
+
+_AUTHORITY_LIFE = timedelta(days=20 * 365)
+_CLOCK_SKEW = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class KeyPair:
+    """Both in PEM."""
+
+    certificate: str
+    key: str = field(repr=False)
+
+    @property
+    def parsed(self) -> x509.Certificate:
+        return x509.load_pem_x509_certificate(self.certificate.encode())
+
+    @property
+    def expires(self) -> datetime:
+        return self.parsed.not_valid_after_utc.astimezone(UTC)
+
+    @property
+    def hosts(self) -> frozenset[str]:
+        return frozenset(
+            str(name.value)
+            for extension in self.parsed.extensions
+            if isinstance(extension.value, x509.SubjectAlternativeName)
+            for name in extension.value
+        )
+
+
+Keys = Mapping[str, KeyPair]
+
+
+@dataclass(frozen=True)
+class _Leaf:
+    user: str
+    group: str | None = None
+    issuer: str = CA
+    hosts: frozenset[str] = frozenset()
+
+
+def agent_key(member: str) -> str:
+    return f"agent/{member}"
+
+
+def serving_hosts(config: ControlPlaneConfig) -> frozenset[str]:
+    """The chart serves its API, webhook, etcd and estimators with one certificate."""
+    services = f"{karmada_api.SYSTEM_NAMESPACE}.svc"
+    qualified = f"{services}.{config.values.get('clusterDomain', 'cluster.local')}"
+    inside = ["kubernetes.default.svc", f"*.{services}", f"*.{qualified}", f"*.etcd.{qualified}"]
+    hosts = [*inside, "localhost", "127.0.0.1", config.endpoint_host, *config.extra_names]
+    return frozenset(str(_general_name(host).value) for host in hosts)
+
+
+def provide(config: ControlPlaneConfig, agents: Iterable[str], kept: Keys, now: datetime) -> Keys:
+    """Every key pair that is needed: the kept one where it will do, else a new one."""
+    keys = {name: kept.get(name) or _authority(name, now) for name in AUTHORITIES}
+    leaves = {
+        SERVER: _Leaf("system:admin", "system:masters", hosts=serving_hosts(config)),
+        FRONT_PROXY: _Leaf("front-proxy-client", issuer=FRONT_PROXY_CA),
+        ADMIN: _Leaf("moorage:admin", "system:masters"),
+        **{agent_key(a): _Leaf(karmada_api.agent_user(a), "system:karmada:agents") for a in agents},
+    }
+    for name, leaf in leaves.items():
+        old, issuer = kept.get(name), keys[leaf.issuer]
+        until = min(now + timedelta(days=config.certificates.validity_days), issuer.expires)
+        if (
+            old
+            and old.hosts == leaf.hosts
+            and not (is_due(old, config, now) and until > old.expires)
+        ):
+            keys[name] = old
+        else:
+            # The server's key also signs service account tokens, which a new key would void.
+            key = _private_key(old) if old and name == SERVER else _new_key()
+            keys[name] = _issue(leaf, key, issuer, now, until)
+    return keys
+
+
+def is_due(pair: KeyPair, config: ControlPlaneConfig, now: datetime) -> bool:
+    days = config.certificates.renew_before_days
+    ahead = timedelta(days=config.certificates.validity_days / 2 if days is None else days)
+    return pair.expires - now <= ahead
+
+
+def admin_kubeconfig(keys: Keys, server: str) -> Json:
+    def encoded(pem: str) -> str:
+        return base64.b64encode(pem.encode()).decode()
+
+    cluster = {"server": server, "certificate-authority-data": encoded(keys[CA].certificate)}
+    user = {
+        "client-certificate-data": encoded(keys[ADMIN].certificate),
+        "client-key-data": encoded(keys[ADMIN].key),
+    }
+    return one_context("karmada", cluster, user)
+
+
+def _authority(name: str, now: datetime) -> KeyPair:
+    key = _new_key()
+    subject = _subject(f"karmada-{name}", None)
+    builder = (
+        _builder(subject, key, now, now + _AUTHORITY_LIFE)
+        .issuer_name(subject)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+        .add_extension(_usage(signs_certificates=True), critical=True)
+    )
+    return _signed(builder, key, key)
+
+
+def _issue(
+    leaf: _Leaf, key: ec.EllipticCurvePrivateKey, issuer: KeyPair, now: datetime, until: datetime
+) -> KeyPair:
+    signer = _private_key(issuer)
+    purposes = [ExtendedKeyUsageOID.CLIENT_AUTH]
+    builder = (
+        _builder(_subject(leaf.user, leaf.group), key, now, until)
+        .issuer_name(issuer.parsed.subject)
+        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+        .add_extension(_usage(signs_certificates=False), critical=True)
+        .add_extension(
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False
+        )
+    )
+    if leaf.hosts:
+        purposes.append(ExtendedKeyUsageOID.SERVER_AUTH)
+        hosts = x509.SubjectAlternativeName(map(_general_name, sorted(leaf.hosts)))
+        builder = builder.add_extension(hosts, critical=False)
+    builder = builder.add_extension(x509.ExtendedKeyUsage(purposes), critical=False)
+    return _signed(builder, key, signer)
+
+
+def _builder(
+    subject: x509.Name, key: ec.EllipticCurvePrivateKey, now: datetime, until: datetime
+) -> x509.CertificateBuilder:
+    return (
+        x509.CertificateBuilder()
+        .subject_name(subject)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(min(now, until) - _CLOCK_SKEW)
+        .not_valid_after(until)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+    )
+
+
+def _signed(
+    builder: x509.CertificateBuilder,
+    key: ec.EllipticCurvePrivateKey,
+    signer: ec.EllipticCurvePrivateKey,
+) -> KeyPair:
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(
+        pem, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+    )
+    certificate = builder.sign(signer, hashes.SHA256()).public_bytes(pem)
+    return KeyPair(certificate.decode(), private.decode())
+
+
+def _subject(user: str, group: str | None) -> x509.Name:
+    groups = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group)] if group else []
+    return x509.Name([*groups, x509.NameAttribute(NameOID.COMMON_NAME, user)])
+
+
+def _usage(signs_certificates: bool) -> x509.KeyUsage:
+    return x509.KeyUsage(
+        digital_signature=True,
+        key_cert_sign=signs_certificates,
+        crl_sign=signs_certificates,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
+
+
+def _general_name(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(host))
+    except ValueError:
+        return x509.DNSName(host.lower())
+
+
+def _new_key() -> ec.EllipticCurvePrivateKey:
+    return ec.generate_private_key(ec.SECP256R1())
+
+
+def _private_key(pair: KeyPair) -> ec.EllipticCurvePrivateKey:
+    key = serialization.load_pem_private_key(pair.key.encode(), password=None)
+    assert isinstance(key, ec.EllipticCurvePrivateKey)
+    return key

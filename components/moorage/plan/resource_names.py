@@ -1,0 +1,44 @@
+"""The names and types of a fleet's resources in Pulumi's state. All are stored data."""
+
+from moorage.kube.objects import Ref
+
+FLEET_TYPE = "moorage:index:Fleet"
+CONTROL_PLANE = ""
+"""Stands for the control plane wherever a cluster is named."""
+
+RECORD = "fleet/record"
+BARRIER_PREFIX = "federation/release/"
+PRESERVE_PREFIX = "federation/preserve/"
+DELETION_PREFIX = "deletion/"
+KEYS_RESOURCE = "karmada/keys"
+RELEASE_RESOURCE = "karmada/release"
+PROVIDER_RESOURCE = "karmada/provider"
+MEMBER_PREFIX = "karmada/member/"
+AGENT_PREFIX = "karmada/agent/"
+FOOTPRINT_PREFIX = "karmada/footprint/"
+
+
+def provider(cluster: str) -> str:
+    return f"cluster/{cluster}"
+
+
+def tracked(cluster: str, ref: Ref) -> str:
+    return f"cluster/{cluster}/{ref}" if cluster else f"federation/{ref}"
+
+
+def read(cluster: str, ref: Ref) -> str:
+    """A read under the name of an import would be taken for its replacement."""
+    return f"observed/{cluster}/{ref}"
+
+
+def type_of(ref: Ref) -> str:
+    version = ref.api_version if ref.group else f"core/{ref.api_version}"
+    return f"kubernetes:{version}:{ref.kind}"
+
+
+def id_of(ref: Ref) -> str:
+    return f"{ref.namespace}/{ref.name}" if ref.namespace else ref.name
+
+
+def where(cluster: str) -> str:
+    return cluster or "the control plane"

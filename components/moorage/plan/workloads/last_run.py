@@ -1,0 +1,88 @@
+"""The resources of a fleet that Pulumi's state holds."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from moorage.base.problems import Json
+from moorage.base.stack_state import Entry, StackState
+from moorage.kube.objects import Ref
+from moorage.plan import resource_names
+from moorage.plan.workloads.record import Key, Record, ref_as_json
+
+
+@dataclass(frozen=True)
+class Barrier:
+    """What a release gate stands for: see `resources.dynamic`."""
+
+    number: int
+    templates: list[Ref]
+    policies: list[Ref]
+    deletions: list[Key]
+
+    def as_text(self) -> str:
+        return json.dumps(
+            {
+                "templates": [ref_as_json(ref) for ref in sorted(self.templates)],
+                "policies": [ref_as_json(ref) for ref in sorted(self.policies)],
+                "deletions": [(name, ref_as_json(ref)) for name, ref in sorted(self.deletions)],
+            }
+        )
+
+    @classmethod
+    def from_text(cls, number: int, text: str) -> "Barrier":
+        data = json.loads(text)
+        return cls(
+            number,
+            [Ref(**ref) for ref in data["templates"]],
+            [Ref(**ref) for ref in data["policies"]],
+            [(name, Ref(**ref)) for name, ref in data["deletions"]],
+        )
+
+
+@dataclass(frozen=True)
+class LastRun:
+    applied: StackState = field(repr=False)
+
+    @cached_property
+    def record(self) -> Record:
+        return Record.from_state(self.applied)
+
+    @cached_property
+    def gates(self) -> list[Barrier]:
+        """Oldest first. There are several only after a run that was cut short."""
+        found = (
+            Barrier.from_text(int(name), entry.outputs["objects"])
+            for name, entry in self._under(resource_names.BARRIER_PREFIX)
+        )
+        return sorted(found, key=lambda gate: gate.number)
+
+    @cached_property
+    def deletable(self) -> frozenset[Key]:
+        """The copies that go when their resource, or their template, leaves the state."""
+        inputs = (
+            entry.outputs["input"] for _, entry in self._under(resource_names.DELETION_PREFIX)
+        )
+        marked = ((each["cluster"], Ref(**each["object"])) for each in inputs)
+        return frozenset((*marked, *(key for gate in self.gates for key in gate.deletions)))
+
+    def entry(self, cluster: str, ref: Ref) -> Entry | None:
+        return self.applied.entries.get(resource_names.tracked(cluster, ref))
+
+    def inputs(self, cluster: str, ref: Ref) -> Json | None:
+        """None also for an entry of another API version, which is another resource to Pulumi."""
+        entry = self.entry(cluster, ref)
+        if entry is None or entry.type != resource_names.type_of(ref):
+            return None
+        inputs: Json = entry.outputs.get("__inputs") or {}
+        return inputs
+
+    def has_template(self, ref: Ref) -> bool:
+        return self.entry(resource_names.CONTROL_PLANE, ref) is not None
+
+    def _under(self, prefix: str) -> list[tuple[str, Entry]]:
+        return [
+            (name.removeprefix(prefix), entry)
+            for name, entry in self.applied.entries.items()
+            if name.startswith(prefix) and entry.outputs
+        ]

@@ -1,1 +1,0 @@
-"""Karmada's own policy documents: whether they are valid, and what they would do."""

@@ -1,0 +1,55 @@
+"""All that moorage uses of Pulumi and that Pulumi does not promise to keep."""
+
+import time
+from collections.abc import Awaitable, Mapping
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import pulumi
+from pulumi import _types
+from pulumi.runtime.sync_await import _sync_await
+
+from moorage.base.problems import CannotRun, Json, Problem
+from moorage.base.stack_state import StackState
+
+T = TypeVar("T")
+_READ = "pulumi:pulumi:readStackResourceOutputs"
+_ATTEMPTS = 6
+_BY_RUN: WeakKeyDictionary[pulumi.Resource, StackState] = WeakKeyDictionary()
+
+
+def read_stack_state() -> StackState:
+    """Read once per run: a later read would also show what this run wrote."""
+    run = pulumi.runtime.get_root_resource()
+    assert run is not None, "only a Pulumi program has a last applied state"
+    if run not in _BY_RUN:
+        _BY_RUN[run] = StackState.from_outputs(_resources())
+    return _BY_RUN[run]
+
+
+def _resources() -> Json:
+    """The engine may be writing the checkpoint just now, and some backends then show half of it."""
+    stack = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
+    for attempt in range(_ATTEMPTS):
+        try:
+            answer = pulumi.runtime.invoke(_READ, {"stackName": stack})
+        except Exception as error:
+            # The SDK raises a plain Exception for whatever the engine reports.
+            reason = str(error).rpartition("returned an error: ")[2]
+            time.sleep(0.2 * (attempt + 1))
+        else:
+            return dict((answer.value or {}).get("outputs") or {})
+    raise CannotRun(Problem(None, f"Cannot read the stack's state: {reason}.", "Run again."))
+
+
+def keyword_arguments(args_class: type, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """Inputs for a resource's constructor. Nested values stay dicts, which get no defaults."""
+    names = {wire: name for name, wire in _types.input_type_py_to_pulumi_names(args_class).items()}
+    names["resourceName"] = "resource_name_"
+    return {names[key]: value for key, value in inputs.items()}
+
+
+def block_on(work: Awaitable[T]) -> T:
+    """Wait for `work` inside a constructor, while Pulumi's event loop keeps running."""
+    result: T = _sync_await(work)
+    return result
