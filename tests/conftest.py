@@ -1,15 +1,16 @@
 import os
 import re
 import signal
-from pathlib import Path
 
 import pytest
 
 from sandbox.api import new
 from sandbox.fleet import Sandbox
 from sandbox.programs import ensure_programs
+from tests.plan.bench import Bench
+from tests.support.fake_api import FakeApi
 from tests.support.offline import Folder
-from tests.support.projects import Project, reached
+from tests.support.projects import SHARED, Project, reached
 from tests.support.shared_karmada import MEMBERS, SharedKarmada
 from tests.support.watching import Place
 
@@ -36,7 +37,13 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish(session):
     # The shared control plane is installed once, after the tests that install their own.
-    session.items.sort(key=lambda item: ("fleet" in item.fixturenames, "box" in item.fixturenames))
+    session.items.sort(
+        key=lambda item: (
+            "fleet" in item.fixturenames,
+            "box" in item.fixturenames,
+            "last" in item.keywords,
+        )
+    )
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -58,10 +65,9 @@ def box(tmp_path_factory):
 @pytest.fixture(scope="session")
 def shared():
     """Real manifests, AKS descriptions and CRDs, which are kept beside the repository."""
-    folder = Path(__file__).resolve().parents[2] / "shared"
-    if not folder.is_dir():
+    if not SHARED.is_dir():
         pytest.skip("needs the folder ../shared, with real input that is not in the repository")
-    return folder
+    return SHARED
 
 
 @pytest.fixture
@@ -126,3 +132,18 @@ def fleet(box, shared_karmada, place, tmp_path, request):
 @pytest.fixture
 def folder(tmp_path):
     return Folder(tmp_path)
+
+
+@pytest.fixture
+def fake_api():
+    """Makes loopback API servers that answer what the test says."""
+    made = []
+    yield lambda: made.append(FakeApi()) or made[-1]
+    for each in made:
+        each.close()
+
+
+@pytest.fixture
+def bench():
+    """The workload planner on its own."""
+    return Bench()

@@ -13,6 +13,7 @@ from moorage.plan.aks.facts import describe_cluster
 from moorage.plan.aks.planner import plan_cluster
 from moorage.plan.aks.record import AksHistory, AksRecord
 from tests.aks.bodies import cluster_body, edit
+from tests.support.codes import caused
 
 NEVER_APPLIED = AksHistory(None, {}, AksRecord(), frozenset())
 
@@ -36,7 +37,7 @@ class Bench:
         self.spec = spec_of(self.body)
         live = describe_cluster(self.body)
         self.adoption = plan_cluster(model_of(self.spec, self.body), live, NEVER_APPLIED)
-        assert not self.adoption.findings.problems
+        assert not self.adoption.findings.refusals
         self.history = AksHistory(live, dict(live.pools), self.adoption.record, frozenset(marked))
 
     def plan(self, spec=None, azure=None, history=None, **config):
@@ -47,17 +48,30 @@ class Bench:
 
 def writes(plan):
     """The inputs of each step that writes, by pool; the cluster's are under None."""
-    assert not plan.findings.problems, refusals(plan)
+    assert not plan.findings.refusals, refusals(plan)
     steps = {None: plan.cluster, **plan.pools}
     return {name: s.inputs for name, s in steps.items() if s and s.action in ("update", "create")}
 
 
-def refusals(plan):
-    return "\n".join(map(str, plan.findings.problems))
+def refusals(plan, code=None):
+    """The text of its refusals, or of those that it must have with this code."""
+    return (
+        caused(code, plan.findings.refusals)
+        if code
+        else "\n".join(map(str, plan.findings.refusals))
+    )
 
 
-def warnings(plan):
-    return "\n".join(map(str, plan.findings.warnings))
+def warnings(plan, code=None):
+    return (
+        caused(code, plan.findings.warnings)
+        if code
+        else "\n".join(map(str, plan.findings.warnings))
+    )
+
+
+def notes(plan):
+    return [*map(str, plan.changes)]
 
 
 def word_in(text):

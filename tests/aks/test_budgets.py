@@ -1,8 +1,11 @@
-"""Which PodDisruptionBudgets stop a drain. test_upgrade_with_pods.py has it on a real cluster."""
+"""Which PodDisruptionBudgets stop a drain."""
+
+from dataclasses import replace
 
 import pytest
 
-from moorage.plan.aks.guard_budgets import judge_budgets
+from moorage.base.findings import Findings
+from moorage.plan.aks.guard_budgets import guard_budgets
 from tests.aks.bench import Bench, refusals, warnings, word_in
 from tests.aks.bodies import edit
 
@@ -26,8 +29,8 @@ def judged(change, objects=None, **config):
     }
     edit(cluster, objects or {})
     plan = Bench().plan(change, **config)
-    judge_budgets(plan.findings, lambda _version, kind, _namespace: [cluster[kind]])
-    return plan
+    found = guard_budgets(plan.model, plan.drains, lambda _version, kind, _ns: [cluster[kind]])
+    return replace(plan, findings=Findings.of(plan.findings, found))
 
 
 @pytest.mark.parametrize(
@@ -40,7 +43,9 @@ def judged(change, objects=None, **config):
     ],
 )
 def test_a_budget_that_holds_a_pod_on_a_drained_node_refuses(change, objects):
-    assert "PodDisruptionBudget shop/cart" in refusals(judged(change, objects))
+    assert "PodDisruptionBudget shop/cart" in refusals(
+        judged(change, objects), "budget-blocks-drain"
+    )
 
 
 @pytest.mark.parametrize(

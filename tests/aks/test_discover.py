@@ -12,6 +12,7 @@ from moorage.model.aks.declared_cluster import render
 from tests.aks.bench import model_of, spec_of
 from tests.aks.bodies import REMOVE, SUBSCRIPTION, cluster_body, cluster_id, edit, leaves
 from tests.aks.samples import arm_body, derived, sample_files, source_example
+from tests.support.codes import caused, raises
 
 # Written out, and not taken from the SDK's types, which are what the product relies on.
 AZURES_OWN = re.compile(
@@ -134,7 +135,7 @@ def test_no_credential_reaches_the_spec(tmp_path):
         "httpProxyConfig.httpProxy": "http://me:hunter2@proxy.example.invalid/",
     }
     cluster = from_file(tmp_path, edit(cluster_body(), secrets))
-    assert len(cluster.warnings) == 3
+    assert len(caused("credential-left-out", cluster.warnings).splitlines()) == 3
     assert "hunter2" not in cluster.spec_text + str(cluster.warnings)
 
 
@@ -153,7 +154,7 @@ def test_no_credential_reaches_the_spec(tmp_path):
     ],
 )
 def test_a_wrong_file_is_refused_with_its_place(tmp_path, content, said):
-    with pytest.raises(Refused, match=rf"west\.json:\d+: .*{said}.*az aks show"):
+    with raises("bad-description", rf"west\.json:\d+: .*{said}.*az aks show", Refused):
         from_file(tmp_path, content)
 
 
@@ -183,23 +184,24 @@ def test_a_subscription_gives_every_cluster_a_name_of_its_own(azure):
 def test_a_resource_group_takes_its_subscription_from_the_environment(azure, monkeypatch):
     monkeypatch.delenv("ARM_SUBSCRIPTION_ID", raising=False)
     monkeypatch.delenv("AZURE_SUBSCRIPTION_ID", raising=False)
-    with pytest.raises(CannotRun, match="Add --subscription"):
+    with raises("wrong-flag", "Add --subscription", CannotRun):
         discover({}, None, "fleet", azure)
     monkeypatch.setenv("AZURE_SUBSCRIPTION_ID", SUBSCRIPTION)
     assert [cluster.name for cluster in discover({}, None, "fleet", azure)] == ["west-1", "west"]
 
 
 def test_what_cannot_be_read_is_an_error_and_never_an_empty_result(azure):
-    for arguments, said in (
-        (({"a": cluster_id("missing")}, None, None), "Check the subscription"),
-        (({"a": cluster_id("forbidden", "other")}, None, None), "Reader role"),
-        (({}, SUBSCRIPTION, "empty"), "no AKS cluster in empty"),
+    for arguments, said, code in (
+        (({"a": cluster_id("missing")}, None, None), "Check the subscription", "azure-error"),
+        (({"a": cluster_id("forbidden", "other")}, None, None), "Reader role", "azure-error"),
+        (({}, SUBSCRIPTION, "empty"), "no AKS cluster in empty", "not-found"),
     ):
-        with pytest.raises(CannotRun, match=said):
+        with raises(code, said, CannotRun):
             discover(*arguments, azure)
 
 
 def test_a_bad_id_and_one_cluster_under_two_names_are_refused_together(azure):
     sources = {"a": cluster_id("west"), "b": cluster_id("WEST"), "c": "/subscriptions/x"}
-    with pytest.raises(Refused, match=r"a and b are the same cluster.*\n.*not the id"):
+    with pytest.raises(Refused, match=r"a and b are the same cluster.*\n.*not the id") as refusal:
         discover(sources, reader=azure)
+    assert caused("same-cluster", refusal.value.problems)

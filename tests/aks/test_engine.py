@@ -10,6 +10,7 @@ from moorage.base.yaml_output import as_yaml
 from sandbox.azure.arm import Arm
 from tests.aks import samples
 from tests.aks.bodies import REMOVE, cluster_body, differences, edit, resource_id
+from tests.support.codes import caused
 from tests.support.objects import deployment
 from tests.support.projects import Project, changed_resources
 
@@ -185,14 +186,14 @@ def test_a_workload_moves_through_azures_kubeconfig_before_its_pool_goes(box, az
     west = box.cluster("west")
     azure.found(west.kubeconfig.read_text(), west=cluster_body("reached"))
     azure.edit("west", {"pools.apps.deletionPolicy": "delete", "pools.apps.nodeTaints": []})
-    assert "adopting changes nothing" in azure.refused()
+    assert caused("aks-adoption-differs", azure.refused())
     azure.edit("west", {"pools.apps.nodeTaints": ["a=b:NoSchedule"]})
     azure.declare(
         "web", deployment("web", place.namespace), on=["west"], scheduling={"pool": "apps"}
     )
     printed = azure.up().text
     azure.edit("west", {"pools.apps": REMOVE})
-    assert "deletes the pool apps of west" in azure.refused()
+    assert "deletes the pool apps of west" in caused("pool-in-use", azure.refused())
     azure.workloads["web"]["scheduling"] = {"pool": "system"}
     order = [(op, urn.split("::")[-1]) for op, urn in azure.up().steps if "/deletion" not in urn]
     moved = order.index(("update", f"cluster/west/Deployment/{place.namespace}/web"))

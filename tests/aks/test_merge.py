@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.aks.bench import NEVER_APPLIED, Bench, refusals, warnings, word_in, writes
+from tests.aks.bench import NEVER_APPLIED, Bench, notes, refusals, warnings, word_in, writes
 from tests.aks.bodies import REMOVE, SPOT_KEY, SPOT_TAINT
 
 CHANNEL = {"autoUpgradeProfile.upgradeChannel": "stable"}
@@ -60,7 +60,7 @@ def test_a_write_after_an_automatic_upgrade_sends_the_versions_that_run():
 def test_an_upgrade_in_the_portal_is_reported_and_cannot_be_overwritten():
     plan = Bench().plan(azure=running("1.31.7"))
     assert writes(plan) == {}
-    assert '"1.31.7" in Azure and "1.30.4" in the spec' in warnings(plan)
+    assert '"1.31.7" in Azure and "1.30.4" in the spec' in warnings(plan, "drift")
     assert "overwrite:" not in warnings(plan)
 
 
@@ -73,7 +73,7 @@ def test_a_portal_edit_is_reported_and_stays_until_its_word_is_allowed():
     bench, azure = Bench(), {"pools.apps.count": 5}
     plan = bench.plan({"pools.apps.nodeLabels.new": "x"}, azure)
     assert writes(plan)["apps"]["count"] == 5
-    assert "count is 5 in Azure and 3 in the spec" in warnings(plan)
+    assert "count is 5 in Azure and 3 in the spec" in warnings(plan, "drift")
     allow = [word_in(warnings(plan))]
     assert writes(bench.plan(azure=azure, allow=allow))["apps"]["count"] == 3
     assert writes(bench.plan(azure={"pools.apps.count": 6}, allow=allow)) == {}
@@ -81,7 +81,7 @@ def test_a_portal_edit_is_reported_and_stays_until_its_word_is_allowed():
 
 def test_a_field_that_changed_on_both_sides_is_refused_until_allowed():
     bench, change, azure = Bench(), {"tags.team": "mine"}, {"tags.team": "theirs"}
-    refusal = refusals(bench.plan(change, azure))
+    refusal = refusals(bench.plan(change, azure), "drift")
     assert '"theirs" in Azure and "mine" in the spec' in refusal
     assert (
         writes(bench.plan(change, azure, allow=[word_in(refusal)]))[None]["tags"]["team"] == "mine"
@@ -124,7 +124,7 @@ def test_an_explicit_empty_value_reaches_the_request():
 def test_a_removed_key_changes_nothing_and_says_so(key):
     plan = Bench().plan({key: REMOVE})
     assert writes(plan) == {}
-    assert "left the spec, and stays" in warnings(plan)
+    assert "left the spec, and stays" in warnings(plan, "setting-stays")
 
 
 def test_an_add_on_keeps_azures_letter_case():
@@ -138,8 +138,8 @@ def test_a_no_proxy_edit_keeps_azures_entries_and_announces_the_reimage():
     azure = {"httpProxyConfig.noProxy": ["konnectivity", "localhost", "corp.example.invalid"]}
     plan = Bench().plan({"httpProxyConfig.noProxy": ["localhost", "new"]}, azure)
     assert writes(plan)[None]["httpProxyConfig"]["noProxy"] == ["konnectivity", "localhost", "new"]
-    assert "REIMAGES every pool (10 nodes)" in plan.findings.notes[0]
-    assert plan.findings.drains
+    assert "REIMAGES every pool (10 nodes)" in notes(plan)[0]
+    assert plan.drains
 
 
 def test_a_spot_pool_keeps_its_label_and_taint():
@@ -147,19 +147,19 @@ def test_a_spot_pool_keeps_its_label_and_taint():
     plan = Bench(SPOT).plan(change)
     assert writes(plan)["spot"]["nodeLabels"] == {SPOT_KEY: "spot", "a": "b"}
     assert writes(plan)["spot"]["nodeTaints"] == [SPOT_TAINT, "c=d:NoExecute"]
-    assert "EVICTS" in "".join(plan.findings.notes)
+    assert "EVICTS" in "".join(notes(plan))
 
 
 def test_a_taint_from_the_portal_survives_an_edit_of_the_list():
     azure = {"pools.apps.nodeTaints": ["a=b:NoSchedule", "portal=x:NoSchedule"]}
     plan = Bench().plan({"pools.apps.nodeTaints": ["mine=y:NoSchedule"]}, azure)
     assert writes(plan)["apps"]["nodeTaints"] == ["portal=x:NoSchedule", "mine=y:NoSchedule"]
-    assert "portal=x" in warnings(plan)
+    assert "portal=x" in warnings(plan, "drift")
 
 
 def test_only_edits_that_reimage_say_so():
-    notes = Bench().plan({"pools.apps.osSKU": "AzureLinux", "pools.system.count": 4}).findings.notes
-    assert sorted(notes) == [
+    plan = Bench().plan({"pools.apps.osSKU": "AzureLinux", "pools.system.count": 4})
+    assert sorted(notes(plan)) == [
         'west, pool apps: REIMAGES 3 nodes, and their pods restart: osSKU "Ubuntu" -> "AzureLinux"',
         "west, pool system: count 3 -> 4",
     ]
@@ -168,7 +168,7 @@ def test_only_edits_that_reimage_say_so():
 def test_a_pinned_pool_stays_behind_and_is_reported():
     plan = Bench().plan({"kubernetesVersion": "1.31", "pools.apps.orchestratorVersion": "1.30.4"})
     assert list(writes(plan)) == [None, "system", "burst"]
-    assert "pool apps: it stays at 1.30.4" in warnings(plan)
+    assert "pool apps: it stays at 1.30.4" in warnings(plan, "pool-stays-behind")
 
 
 def test_the_new_system_pool_is_written_before_the_old_one_steps_down():
@@ -183,8 +183,8 @@ def test_a_pool_deleted_in_the_portal_is_created_again_only_when_allowed_after_a
     bench, azure = Bench(), {"pools.apps": REMOVE}
     plan = bench.plan(azure=azure)
     assert writes(plan) == {}
-    allow = [word_in(warnings(plan))]
-    assert "pulumi refresh" in refusals(bench.plan(azure=azure, allow=allow))
+    allow = [word_in(warnings(plan, "deleted-outside"))]
+    assert "pulumi refresh" in refusals(bench.plan(azure=azure, allow=allow), "stale-state")
     pools = {name: pool for name, pool in bench.history.pools.items() if name != "apps"}
     again = bench.plan(azure=azure, history=replace(bench.history, pools=pools), allow=allow)
     assert again.pools["apps"].action == "create"
@@ -192,18 +192,21 @@ def test_a_pool_deleted_in_the_portal_is_created_again_only_when_allowed_after_a
 
 def test_a_pool_from_the_portal_is_imported_only_as_it_is():
     azure = {"pools.extra": {"count": 2}}
+    assert "pool extra" in warnings(Bench().plan(azure=azure), "pool-not-in-spec")
     assert Bench().plan(azure, azure).pools["extra"].action == "import"
-    assert "adopting changes nothing" in refusals(Bench().plan({"pools.extra.count": 5}, azure))
+    assert "adopting changes nothing" in refusals(
+        Bench().plan({"pools.extra.count": 5}, azure), "aks-adoption-differs"
+    )
 
 
 def test_an_observed_cluster_reports_differences_and_refuses_none():
     plan = Bench().plan({"dnsPrefix": "x"}, {"pools.extra": {}}, NEVER_APPLIED, mode="observed")
     assert writes(plan) == {}
-    assert 'dnsPrefix is "west" in Azure and "x" in the spec' in warnings(plan)
-    assert "pool extra" in warnings(plan)
+    assert 'dnsPrefix is "west" in Azure and "x" in the spec' in warnings(plan, "observed-differs")
+    assert "pool extra" in warnings(plan, "observed-differs")
 
 
 def test_a_write_warns_of_settings_that_the_api_version_lacks():
     bench = Bench({"futureProfile.enabled": True})
     assert not warnings(bench.plan())
-    assert "lacks futureProfile" in warnings(bench.plan({"tags.a": "b"}))
+    assert "lacks futureProfile" in warnings(bench.plan({"tags.a": "b"}), "unknown-aks-setting")

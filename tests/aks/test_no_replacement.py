@@ -60,7 +60,7 @@ def test_no_edit_plans_a_replacement_or_a_request_that_aks_rejects(arm_schema):
             for path in paths
         }
         plan = bench.plan(change)
-        if plan.findings.problems:
+        if plan.findings.refusals:
             seen["refused"] += 1
             continue
         azure = copy.deepcopy(bench.body)

@@ -12,6 +12,7 @@ from moorage.model.aks.aks_config import AksConfig
 from moorage.model.aks.declared_cluster import render
 from moorage.model.aks.sdk_types import cluster_shape, pool_shape
 from tests.aks.bodies import cluster_id
+from tests.support.codes import caused, raises
 
 BLOCK = {"id": cluster_id("west"), "mode": "managed", "spec": "west.yaml"}
 
@@ -24,37 +25,67 @@ def loaded(folder, text=None, **block):
 
 
 @pytest.mark.parametrize(
-    ("text", "line", "said"),
+    ("text", "line", "said", "code"),
     [
-        ("kubernetesVersion: 1.30", 2, 'read as the number 1.3. Write "1.30" in quotes'),
-        ("pools:\n  a:\n    orchestratorVersion: 1.20", 4, 'Write "1.20" in quotes'),
-        ("kubernetesVersion: v1.30", 2, 'Write it like "1.33"'),
-        ("kubernetesVersoin: x", 2, 'Did you mean "kubernetesVersion"?'),
-        ("pools:\n  a:\n    enableAutoscaling: true", 4, 'Did you mean "enableAutoScaling"?'),
-        ("pools:\n  a:\n    os_sku: Ubuntu", 4, 'Did you mean "osSKU"?'),
-        ("autoScalerProfile:\n  scan-interval: 10s", 3, 'Did you mean "scanInterval"?'),
-        ("zzz: 1", 2, "API version 2025-09-01"),
-        ("agentPoolProfiles: []", 2, 'under "pools"'),
-        ("properties: {}", 2, "up one level"),
-        ("pools:\n  a:\n    nodeImageVersion: x", 4, "is set by Azure"),
-        ("pools:\n  a:\n    count: three", 4, "a whole number"),
-        ("pools:\n  a:\n    count: true", 4, "a whole number"),
-        ("pools:\n  a:\n    availabilityZones:\n    - 1", 5, 'Write "1" in quotes'),
-        ("pools:\n  a:\n    nodeLabels:", 4, "{} to empty it"),
-        ("pools:\n  a:\n    deletionPolicy: Delete", 4, "retain or delete"),
-        ("pools:\n- name: a", 2, "a map"),
-        ("tags:\n  spot: no", 3, "Put the value in quotes"),
-        ("addonProfiles:\n  omsagent: {}\n  omsAgent: {}", 4, "takes for one"),
-        ("windowsProfile:\n  adminPassword: hunter2", 3, "holds a credential"),
-        ("httpProxyConfig:\n  httpProxy: http://me:hunter2@proxy/", 3, "holds a credential"),
+        (
+            "kubernetesVersion: 1.30",
+            2,
+            'read as the number 1.3. Write "1.30" in quotes',
+            "invalid-value",
+        ),
+        (
+            "pools:\n  a:\n    orchestratorVersion: 1.20",
+            4,
+            'Write "1.20" in quotes',
+            "invalid-value",
+        ),
+        ("kubernetesVersion: v1.30", 2, 'Write it like "1.33"', "invalid-value"),
+        ("kubernetesVersoin: x", 2, 'Did you mean "kubernetesVersion"?', "unknown-key"),
+        (
+            "pools:\n  a:\n    enableAutoscaling: true",
+            4,
+            'Did you mean "enableAutoScaling"?',
+            "unknown-key",
+        ),
+        ("pools:\n  a:\n    os_sku: Ubuntu", 4, 'Did you mean "osSKU"?', "unknown-key"),
+        (
+            "autoScalerProfile:\n  scan-interval: 10s",
+            3,
+            'Did you mean "scanInterval"?',
+            "unknown-key",
+        ),
+        ("zzz: 1", 2, "API version 2025-09-01", "unknown-key"),
+        ("agentPoolProfiles: []", 2, 'under "pools"', "unknown-key"),
+        ("properties: {}", 2, "up one level", "unknown-key"),
+        ("pools:\n  a:\n    nodeImageVersion: x", 4, "is set by Azure", "unknown-key"),
+        ("pools:\n  a:\n    count: three", 4, "a whole number", "invalid-value"),
+        ("pools:\n  a:\n    count: true", 4, "a whole number", "invalid-value"),
+        (
+            "pools:\n  a:\n    availabilityZones:\n    - 1",
+            5,
+            'Write "1" in quotes',
+            "invalid-value",
+        ),
+        ("pools:\n  a:\n    nodeLabels:", 4, "{} to empty it", "invalid-value"),
+        ("pools:\n  a:\n    deletionPolicy: Delete", 4, "retain or delete", "invalid-value"),
+        ("pools:\n- name: a", 2, "a map", "invalid-value"),
+        ("tags:\n  spot: no", 3, "Put the value in quotes", "invalid-value"),
+        ("addonProfiles:\n  omsagent: {}\n  omsAgent: {}", 4, "takes for one", "duplicate-key"),
+        ("windowsProfile:\n  adminPassword: hunter2", 3, "holds a credential", "secret-in-clear"),
+        (
+            "httpProxyConfig:\n  httpProxy: http://me:hunter2@proxy/",
+            3,
+            "holds a credential",
+            "secret-in-clear",
+        ),
     ],
 )
-def test_a_mistake_gets_its_line_and_a_fix(tmp_path, text, line, said):
+def test_a_mistake_gets_its_line_and_a_fix(tmp_path, text, line, said, code):
     with pytest.raises(Refused) as refusal:
         loaded(tmp_path, f"location: westeurope\n{text}\n")
     (problem,) = map(str, refusal.value.problems)
     assert problem.startswith(f"stacks/west.yaml:{line}: ")
-    assert said in problem
+    assert said in caused(code, problem)
     assert "hunter2" not in problem
 
 
@@ -71,28 +102,30 @@ def test_a_file_that_is_no_spec_is_refused(tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    ("block", "said"),
+    ("block", "said", "code"),
     [
-        ({}, "Pulumi.prod.yaml:4: Cannot read stacks/west.yaml"),
-        ({"id": "west"}, "not the id of an AKS cluster"),
-        ({"spec": None}, 'needs "spec"'),
-        ({"mode": "observed", "deletionPolicy": "delete"}, "never deleted"),
-        ({"allow": ["replace:3f9a1c"]}, "never replaced"),
-        ({"login": "devicecode"}, "azurecli"),
-        ({"credentials": {"clientID": "x"}}, 'Did you mean "clientId"?'),
+        ({}, "Pulumi.prod.yaml:4: Cannot read stacks/west.yaml", "unreadable-file"),
+        ({"id": "west"}, "not the id of an AKS cluster", "invalid-value"),
+        ({"spec": None}, 'needs "spec"', "invalid-value"),
+        ({"mode": "observed", "deletionPolicy": "delete"}, "never deleted", "invalid-value"),
+        ({"allow": ["replace:3f9a1c"]}, "never replaced", "invalid-value"),
+        ({"login": "devicecode"}, "azurecli", "invalid-value"),
+        ({"credentials": {"clientID": "x"}}, 'Did you mean "clientId"?', "unknown-key"),
     ],
 )
-def test_a_wrong_block_is_refused(tmp_path, block, said):
+def test_a_wrong_block_is_refused(tmp_path, block, said, code):
     with pytest.raises(Refused) as refusal:
         loaded(tmp_path, **block)
-    assert said in str(refusal.value)
+    assert said in caused(code, refusal.value.problems)
 
 
 def test_a_count_under_the_autoscaler_is_a_warning(tmp_path):
     (warning,) = loaded(
         tmp_path, "pools:\n  a:\n    enableAutoScaling: true\n    count: 2"
     ).warnings
-    assert str(warning).startswith("stacks/west.yaml:4: west: the count of pool a is ignored")
+    assert caused("count-ignored", [warning]).startswith(
+        "stacks/west.yaml:4: west: the count of pool a is ignored"
+    )
 
 
 def test_render_gives_arms_shape_and_nothing_of_moorages(tmp_path):
@@ -121,7 +154,7 @@ def test_render_gives_arms_shape_and_nothing_of_moorages(tmp_path):
 
 
 def test_a_cluster_without_a_spec_has_nothing_to_render(tmp_path):
-    with pytest.raises(Refused, match="no spec to render"):
+    with raises("missing-key", "no spec to render"):
         render(loaded(tmp_path, mode="observed", spec=None))
 
 

@@ -13,6 +13,7 @@ from moorage.cli import main
 from moorage.model.policies import policy_schema
 from sandbox.api import new
 from tests.support import objects
+from tests.support.codes import caused
 from tests.support.objects import container_patch, deployment, policy, service, weighted
 from tests.support.offline import Folder
 from tests.support.projects import ROOT, reached
@@ -48,50 +49,83 @@ def by_policy(**spec):
 
 FEDERATED = {"mode": "federated"}
 MISTAKES = [
-    ({"entry": {"placment": {}}}, 'no key "placment". Did you mean "placement"?'),
-    ({"entry": {"mode": "federate"}}, 'cannot be "federate"'),
+    ({"controlPlane": None}, "west joins, but the stack has no control plane", "no-control-plane"),
+    ({"entry": {"placment": {}}}, 'no key "placment". Did you mean "placement"?', "unknown-key"),
+    ({"entry": {"mode": "federate"}}, 'cannot be "federate"', "invalid-value"),
     (
         {"entry": {"placement": {"clusters": ["wets"]}}},
         'no cluster "wets" in moorage:clusters. Did you mean "west"?',
+        "unknown-cluster",
     ),
-    ({"entry": {"manifests": "nowhere.yaml"}}, "Cannot read stacks/nowhere.yaml"),
-    ({"entry": {"placement": None}}, "web has no placement"),
-    ({"entry": {"placement": {"weights": {"west": 0}}}}, "leaves no cluster"),
-    ({"entry": {"placement": {"clusterLabels": {"tier": "test"}}}}, "leaves no cluster"),
+    (
+        {"entry": {"manifests": "nowhere.yaml"}},
+        "Cannot read stacks/nowhere.yaml",
+        "unreadable-file",
+    ),
+    ({"entry": {"placement": None}}, "web has no placement", "no-placement"),
+    ({"entry": {"placement": {"weights": {"west": 0}}}}, "leaves no cluster", "no-placement"),
+    (
+        {"entry": {"placement": {"clusterLabels": {"tier": "test"}}}},
+        "leaves no cluster",
+        "no-placement",
+    ),
     (
         {"entry": {"placement": {"clusters": ["west"], "hold": ["east"]}}},
         "east is held, but is not in the placement",
+        "idle-setting",
     ),
-    ({"entry": FEDERATED | {"placement": {"clusters": ["apart"]}}}, "apart, which is not a member"),
-    ({"entry": {"allow": ["outage"]}}, "names no change"),
-    ({"entry": {"overrides": {"west": {"patch": {"Service/web": {}}}}}}, 'no object "Service/web"'),
-    ({"entry": {"overrides": {"west": {"patch": {"metadata": {"name": "x"}}}}}}, "cannot rename"),
+    (
+        {"entry": FEDERATED | {"placement": {"clusters": ["apart"]}}},
+        "apart, which is not a member",
+        "not-a-member",
+    ),
+    ({"entry": {"allow": ["outage"]}}, "names no change", "invalid-value"),
+    (
+        {"entry": {"overrides": {"west": {"patch": {"Service/web": {}}}}}},
+        'no object "Service/web"',
+        "idle-setting",
+    ),
+    (
+        {"entry": {"overrides": {"west": {"patch": {"metadata": {"name": "x"}}}}}},
+        "cannot rename",
+        "invalid-value",
+    ),
     (
         {"entry": {"placement": {"weights": {"west": 1}}, "overrides": {"west": {"replicas": 2}}}},
         "The weights set the replicas",
+        "conflicting-settings",
     ),
-    ({"entry": {"scheduling": {"everyNode": True}}}, "everyNode is for DaemonSets"),
+    ({"entry": {"scheduling": {"everyNode": True}}}, "everyNode is for DaemonSets", "idle-setting"),
     (
         {"entry": {"scheduling": {"nodeName": "n"}, "placement": {"clusters": ["west", "east"]}}},
         "cannot be in both west and east",
+        "conflicting-settings",
     ),
-    ({"entry": {"secrets": {"key": {"from": "config"}}}}, "no values for default/key"),
-    ({"bodies": [WEB, WEB]}, "is also in web"),
+    (
+        {"entry": {"secrets": {"key": {"from": "config"}}}},
+        "no values for default/key",
+        "secret-without-values",
+    ),
+    ({"bodies": [WEB, WEB]}, "is also in web", "duplicate-object"),
     (
         {"bodies": [new("v1", "Secret", "key", "shop", stringData={"k": "hunter2"})]},
         "A Secret cannot be among the manifests",
+        "wrong-kind",
     ),
     (
         {"bodies": [service("a", node_port=30001), service("b", node_port=30001)]},
         "both take node port 30001 in west",
+        "node-port-taken",
     ),
     (
         {"bodies": [deployment("dns", "kube-system")], "entry": FEDERATED},
         "Karmada ignores the namespace kube-system",
+        "cannot-federate",
     ),
     (
         {"bodies": [objects.job("j", ttlSecondsAfterFinished=5)], "entry": FEDERATED},
         "drops the ttlSecondsAfterFinished",
+        "cannot-federate",
     ),
     (
         {
@@ -99,31 +133,49 @@ MISTAKES = [
             "entry": FEDERATED,
         },
         "would undo what the autoscaler",
+        "autoscaler-conflict",
     ),
-    ({"workload": {}}, 'no config key "moorage:workload". Did you mean "moorage:workloads"?'),
-    ({"waitSeconds": "soon"}, "is not a duration"),
-    ({"secrets": {"shop/key": {"k": "hunter2"}}}, "This secret is written in clear"),
+    (
+        {"workload": {}},
+        'no config key "moorage:workload". Did you mean "moorage:workloads"?',
+        "unknown-key",
+    ),
+    ({"waitSeconds": "soon"}, "is not a duration", "invalid-value"),
+    (
+        {"secrets": {"shop/key": {"k": "hunter2"}}},
+        "This secret is written in clear",
+        "secret-in-clear",
+    ),
     (
         {"clusters": {"west": {"kubeconfig": {"content": "token: hunter2"}}}},
         "This secret is written in clear",
+        "secret-in-clear",
     ),
     (
         by_policy(placement={"clusterAffinity": {"clusterNames": ["wets"]}}),
         'names "wets", which is not a member',
+        "not-a-member",
     ),
-    (by_policy(placement=weighted(west=0)), "greater than or equal to 1"),
+    (by_policy(placement=weighted(west=0)), "greater than or equal to 1", "invalid-value"),
     (
         by_policy(placement=weighted(west=1) | {"clusterAffinities": [{"affinityName": "a"}]}),
         "exclude each other",
+        "invalid-value",
     ),
     (
         by_policy(placement={"spreadConstraints": [{"spreadByField": "region"}]}),
         "spreadByField: cluster",
+        "invalid-value",
     ),
-    (by_policy(failover={"application": {"decisionConditions": {}}}), "needs propagateDeps"),
+    (
+        by_policy(failover={"application": {"decisionConditions": {}}}),
+        "needs propagateDeps",
+        "invalid-value",
+    ),
     (
         by_policy(priority=1) | {"entry": FEDERATED},
-        "would claim Deployment/shop/web before its placement",
+        "would place Deployment/shop/web before its placement",
+        "other-policy",
     ),
     (
         {
@@ -139,19 +191,25 @@ MISTAKES = [
             ],
         },
         "names a path that the object lacks",
+        "override-fails",
     ),
 ]
 
 
-@pytest.mark.parametrize(("written", "said"), MISTAKES, ids=[said for _, said in MISTAKES])
-def test_a_mistake_gets_file_line_and_fix(folder, written, said):
+@pytest.mark.parametrize(
+    ("written", "said", "code"), MISTAKES, ids=[said for _, said, _ in MISTAKES]
+)
+def test_a_mistake_gets_file_line_and_fix(folder, written, said, code):
     stack(folder, **written)
     before = folder.files()
     result = folder.moorage("check", "--format=json", code=1)
-    assert said in result.stderr
+    assert said in caused(code, result.stderr)
     assert "hunter2" not in result.output
     assert all(
-        each["file"].startswith("stacks/") and each["line"]
+        each["file"].startswith("stacks/")
+        and each["line"]
+        and each["subject"]
+        and f"[{each['code']}]" in result.stderr
         for each in json.loads(result.stdout)["errors"]
     )
     assert folder.files() == before
@@ -327,7 +385,7 @@ def test_the_example_stacks_pass_check_and_fit_the_schemas():
 def test_an_emptied_file_does_not_pass_in_silence(folder):
     stack(folder, workloads="none.yaml")
     folder.write("stacks/none.yaml", "")
-    assert "lets go of every workload" in folder.moorage("check").stderr
+    assert "lets go of every workload" in caused("empty-stack", folder.moorage("check").stderr)
     folder.write(STACK, "")
     assert "it holds nothing" in folder.moorage("check").stderr
 
@@ -336,7 +394,7 @@ def test_a_wrong_flag_exits_with_2(folder):
     stack(folder)
     assert "Choose one of" in folder.moorage("render", code=2).stderr
     assert 'Did you mean "west"?' in folder.moorage("render", "--cluster=wets", code=2).stderr
-    assert "no such stack file" in folder.moorage("check", "--stack=prod", code=1).stderr
+    assert caused("no-stack-file", folder.moorage("check", "--stack=prod", code=1).stderr)
 
 
 def test_no_value_in_any_place_gives_a_traceback(folder):
@@ -405,3 +463,21 @@ def test_no_value_in_any_place_gives_a_traceback(folder):
             stack(folder, **written)
             outcomes.add(folder.moorage("render", "--control-plane", code=None).exit_code)
     assert outcomes == {0, 1}
+
+
+def test_what_only_live_state_can_tell_is_a_warning(folder):
+    stack(
+        folder,
+        **by_policy(placement={"replicaScheduling": {"replicaDivisionPreference": "Aggregated"}}),
+    )
+    assert "keeps running its pods" in caused("leaves-pods-behind", folder.moorage("check").stderr)
+    assert "west may get" in caused(
+        "share-not-known", folder.moorage("render", "--cluster=west").stderr
+    )
+
+
+def test_a_password_in_a_manifest_is_named_without_its_value(folder):
+    stack(folder, bodies=[objects.changed(WEB, env=[{"name": "DB_PASSWORD", "value": "hunter2"}])])
+    printed = folder.moorage("check").stderr
+    assert "DB_PASSWORD" in caused("password-in-manifest", printed)
+    assert "hunter2" not in printed

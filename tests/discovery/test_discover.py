@@ -5,12 +5,17 @@ import random
 import pytest
 import yaml
 
-from moorage.discovery.promote import is_kind
+from moorage.discovery.promote import is_kind, promote
 from moorage.discovery.scaffold import requirement
+from moorage.discovery.sources import Source
+from moorage.discovery.stack_files import StackFiles
 from moorage.kube.comparing import differences
 from moorage.kube.objects import Ref, with_metadata
+from moorage.load.project import Project
 from sandbox.api import new
+from tests.aks.bodies import cluster_body
 from tests.support import objects
+from tests.support.codes import caused, raises
 from tests.support.objects import changed, config_map, deployment, service
 from tests.support.offline import Folder
 
@@ -183,7 +188,9 @@ def test_a_cluster_that_cannot_be_read_writes_nothing(folder, tmp_path_factory, 
             "discover", f"--objects=west={good}", "--context=east=eats", code=2
         ).stderr
     )
-    assert "may have failed" in folder.moorage("discover", f"--objects=west={empty}", code=1).stderr
+    assert caused(
+        "no-objects", folder.moorage("discover", f"--objects=west={empty}", code=1).stderr
+    )
     assert set(folder.files()) == {"good.yaml", "empty.yaml"}
 
 
@@ -274,3 +281,32 @@ def test_the_projects_requirement_holds_no_credential():
         "vcs_info": {"vcs": "git", "commit_id": "abc"},
     }
     assert requirement(origin, "1") == "moorage @ git+https://example.org/moorage.git@abc"
+
+
+def test_what_a_second_run_leaves_as_it_is_gets_a_warning(folder):
+    folder.discover(west=[deployment("web")], east=[deployment("api")])
+    printed = folder.discover("-nshop", "-nshpo", east=[deployment("web")]).stderr
+    assert "web also runs in east" in caused("runs-elsewhere", printed)
+    assert "shpo" in caused("empty-namespace", printed)
+    flag = f"--aks=azure={folder.write('aks.json', cluster_body())}"
+    folder.moorage("discover", flag)
+    assert caused("already-declared", folder.moorage("discover", flag).stderr)
+
+
+def test_copies_that_no_override_can_give_back_are_refused(folder):
+    items = {"west": [{"name": "a"}], "east": [{"name": "a"}, {"$patch": "delete"}]}
+    flags = []
+    for name, own in items.items():
+        body = new("example.org/v1", "Widget", "one", "shop", spec={"items": own})
+        flags.append(f"--objects={name}={folder.write(f'{name}.yaml', body)}")
+    assert "--skip" in caused("cannot-fold", folder.moorage("discover", *flags, code=2).stderr)
+
+
+def test_a_secret_is_never_promoted(folder):
+    folder.discover(west=[deployment("web")])
+    files, sources = (
+        StackFiles(Project.at(folder.root), "dev"),
+        {"west": Source((folder.root / "dumps/west.yaml",))},
+    )
+    with raises("cannot-promote", "from: live"):
+        promote(files, "secret", "key", "shop", sources, print)

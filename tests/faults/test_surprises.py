@@ -1,6 +1,7 @@
 """A member that changes or vanishes, and a state that is lost."""
 
 from tests.karmada.scenes import running_fleet
+from tests.support.codes import caused
 from tests.support.line import Line
 from tests.support.objects import changed, container_patch, deployment, image_of
 from tests.support.projects import changed_resources
@@ -28,7 +29,7 @@ def test_a_change_during_the_run_and_a_lost_state(box, own_karmada, place, tmp_p
 
     try:
         result = project.run("up", on_line=edit_while_karmada_installs)
-        assert result.code and "changed during this run" in result.text, result.text
+        assert result.code and caused("changed-during-run", result.text), result.text
         assert image_of(west.read(web)) == "web:by-hand"
         project.workloads["web"]["overrides"] = {
             "west": {"patch": container_patch("web", image="web:by-hand")}
@@ -37,7 +38,7 @@ def test_a_change_during_the_run_and_a_lost_state(box, own_karmada, place, tmp_p
         before = place.identity()
 
         box.forget(project.folder)
-        assert "set `reclaim: true`" in project.refused()
+        assert "set `reclaim: true`" in caused("unknown-karmada", project.refused())
         project.config["controlPlane"]["reclaim"] = True
         project.up()
         del project.config["controlPlane"]["reclaim"]
@@ -65,7 +66,7 @@ def test_skipped_members_are_left_as_they_are(box, own_karmada, place, tmp_path)
             line.cut()
         for key, bodies in project.manifests.items():
             bodies[0] = changed(bodies[0], image=f"{key}:2")
-        assert "Cannot reach west" in project.refused()
+        assert "west" in caused("unreachable", project.refused())
         project.moorage("status", code=2)
         for name in lines:
             project.clusters[name]["skip"] = True

@@ -10,10 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from moorage.base.document import MAX_BYTES, parse_documents
-from moorage.base.problems import CannotRun, Refused
+from moorage.base.problems import Refused
 from moorage.base.yaml_output import as_yaml
 from moorage.discovery.editing import write_files
 from moorage.load.manifests import read_objects
+from tests.support.codes import caused, raises
 from tests.support.objects import config_map, deployment
 
 OBJECTS = [deployment("web"), config_map("web", note="zoë")]
@@ -23,6 +24,7 @@ SAVED = {
     "bom": codecs.BOM_UTF8 + CLEAN.encode(),
     "powershell": CLEAN.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
+    "utf-16 without a mark": CLEAN.encode("utf-16-le"),
     "crlf": CLEAN.replace("\n", "\r\n").encode(),
     "empty documents": f"---\n# nothing\n---\n{CLEAN}---\n".encode(),
     "list": as_yaml(LISTED).encode(),
@@ -65,22 +67,26 @@ def test_json_escapes_beyond_the_basic_plane(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("raw", "said"),
+    ("raw", "said", "code"),
     [
-        (b"a: 1\nb: caf\xe9\n", "f:2: This is not UTF-8 text"),
-        ("a: 1\n".encode("utf-16-le"), "control character"),
-        (b"a: 1\na: 2\n", 'f:2: "a" is already set on line 1'),
-        (b"a:\n\tb: 1\n", "f:2: This is not valid YAML"),
-        (b"a: {{ .Values.x }}\n", "f:1: This key is not text"),
-        (b"```yaml\na: 1\n```\n", "Remove the Markdown fence"),
-        ("a:\xa01\nb: 2\n".encode(), "no-break space"),
-        (b"{apiVersion: v1, kind: service, metadata: {name: a}}", "Write Service"),
-        (b"a: *nowhere\n", "names no finished anchor"),
+        (b"a: 1\nb: caf\xe9\n", "f:2: This is not UTF-8 text", "bad-encoding"),
+        (b"name: 1\nb: \x00\n", "f:2: The file holds a control character", "bad-encoding"),
+        (b"a: 1\na: 2\n", 'f:2: "a" is already set on line 1', "duplicate-key"),
+        (b"a:\n\tb: 1\n", "f:2: This is not valid YAML", "invalid-yaml"),
+        (b"a: {{ .Values.x }}\n", "f:1: This key is not text", "invalid-yaml"),
+        (b"```yaml\na: 1\n```\n", "Remove the Markdown fence", "invalid-yaml"),
+        ("a:\xa01\nb: 2\n".encode(), "no-break space", "invalid-yaml"),
+        (
+            b"{apiVersion: v1, kind: service, metadata: {name: a}}",
+            "Write Service",
+            "invalid-manifest",
+        ),
+        (b"a: *nowhere\n", "names no finished anchor", "invalid-yaml"),
     ],
 )
-def test_an_ambiguous_file_has_its_cause_named(tmp_path, raw, said):
+def test_an_ambiguous_file_has_its_cause_named(tmp_path, raw, said, code):
     (tmp_path / "f").write_bytes(raw)
-    with pytest.raises(Refused, match=said):
+    with raises(code, said, Refused):
         read_objects(tmp_path / "f", "f")
 
 
@@ -106,7 +112,9 @@ def test_a_hostile_file_is_refused_under_caps_on_memory_and_processor_time(tmp_p
         text=True,
         check=False,
     )
-    assert (done.returncode, name in done.stderr.lower()) == (1, True), done.stderr
+    assert (done.returncode, name in caused("file-too-large", done.stderr).lower()) == (1, True), (
+        done.stderr
+    )
     assert [each.name for each in tmp_path.iterdir()] == ["dump"]
 
 
@@ -129,9 +137,9 @@ def test_any_text_is_read_or_refused_with_a_line(text):
 
 def test_files_are_written_together_or_not_at_all(tmp_path):
     (tmp_path / "blocked").write_text("a file, where a folder is needed")
-    with pytest.raises(CannotRun, match="Cannot write"):
+    with raises("unwritable-file", "Cannot write"):
         write_files(tmp_path, {tmp_path / "first": "1", tmp_path / "blocked/second": "2"})
     (tmp_path / "link").symlink_to(tmp_path.parent)
-    with pytest.raises(CannotRun, match="outside the project"):
+    with raises("unwritable-file", "outside the project"):
         write_files(tmp_path, {tmp_path / "link/escaped": "1"})
     assert sorted(each.name for each in tmp_path.iterdir()) == ["blocked", "link"]

@@ -1,6 +1,6 @@
 """Discover, adopt, federate and destroy three real applications that differ between two members."""
 
-import base64
+import json
 import secrets
 import shutil
 
@@ -8,8 +8,10 @@ import pytest
 
 from sandbox.api import new
 from sandbox.engine import LANGUAGE_HOST
+from tests.support.codes import caused
 from tests.support.objects import (
     changed,
+    config_map,
     container_patch,
     deployment,
     service,
@@ -17,7 +19,8 @@ from tests.support.objects import (
     with_csi_volume,
     with_memory,
 )
-from tests.support.projects import Project, changed_resources, hosted, reached
+from tests.support.projects import SHARED, Project, changed_resources, hosted, reached
+from tests.support.searching import holds
 from tests.support.watching import Place, is_ready
 
 APPLICATIONS = {
@@ -28,12 +31,34 @@ APPLICATIONS = {
 MEMBERS = ("west", "east")
 
 
+def apply_applications(member):
+    """The real ones where ../shared is there, and else small ones with the same names."""
+    for namespace, file in APPLICATIONS.items():
+        if SHARED.is_dir():
+            member.kubectl("apply", "-n", namespace, "-f", str(SHARED / "data/workloads" / file))
+            continue
+        bodies = {
+            "sock-shop": [deployment("carts", namespace), service("front-end", namespace, 30001)],
+            "store": [deployment("store-front", namespace), config_map("settings", namespace)],
+            "boutique": [deployment("frontend", namespace, 1), stateful_set("redis", namespace, 1)],
+        }
+        items = [
+            each | {"metadata": each["metadata"] | {"namespace": namespace}}
+            for each in bodies[namespace]
+        ]
+        member.kubectl(
+            "apply",
+            "-f",
+            "-",
+            input=json.dumps({"apiVersion": "v1", "kind": "List", "items": items}),
+        )
+
+
 @pytest.fixture
-def running(box, shared):
+def running(box):
     place = Place(box, MEMBERS, *APPLICATIONS)
     for member in map(box.cluster, MEMBERS):
-        for namespace, file in APPLICATIONS.items():
-            member.kubectl("apply", "-n", namespace, "-f", str(shared / "data/workloads" / file))
+        apply_applications(member)
     east = box.cluster("east").kubectl
     east("-n", "sock-shop", "set", "image", "deployment/carts", "carts=carts:next")
     east("-n", "store", "set", "env", "deployment/store-front", "REGION=east")
@@ -96,14 +121,8 @@ def test_real_applications_are_adopted_federated_and_left_without_a_restart(
         project.succeed("destroy")
     assert running.identity() == identity
     assert not running.marked()
-    for hidden in (
-        planted,
-        base64.b64encode(planted.encode()).decode(),
-        box.cluster("west").token,
-        key,
-        "PRIVATE KEY",
-    ):
-        assert not any(hidden in text for text in printed)
+    for hidden in (planted, box.cluster("west").token, key, "PRIVATE KEY"):
+        assert not any(holds(text, hidden) for text in printed)
 
 
 def test_plain_pulumi_runs_the_same_job(box, own_karmada, place, tmp_path):
@@ -136,7 +155,9 @@ def test_a_change_after_discover_stops_the_run_before_any_write(box, plain, plac
     writes = place.writes()
     refusal = plain.refused()
     assert f"Deployment/{place.namespace}/web in east" in refusal
-    assert 'containers[web].image is "web:1" in the files and "web:hotfix" live' in refusal
+    assert 'containers[web].image is "web:1" in the files and "web:hotfix" live' in caused(
+        "adoption-differs", refusal
+    )
     assert f"stacks/dev/workloads/{place.namespace}/web.yaml:" in refusal
     assert place.writes() == writes
     assert "kubernetes:apps" not in plain.state

@@ -1,5 +1,6 @@
 """The roles in examples/roles are enough for what the manual says, and the reader cannot write."""
 
+import re
 from dataclasses import replace
 
 import yaml
@@ -57,7 +58,9 @@ def test_the_example_roles_are_enough(box, fleet, place, tmp_path):
         assert "1 rolling restart" in preview and "a dry run is forbidden" in preview
         assert not fleet.report("review")["blocked"]
         assert {each["kind"] for each in fleet.report("status", code=1)["findings"]} == {"pending"}
-        assert "forbidden" in fleet.refused()
+        assert re.search(
+            r'serviceaccount:.*:pipeline" cannot (create|patch|update) resource', fleet.refused()
+        )
         assert place.identity() == before
 
         grant(west, "writer", ns, everywhere=False)

@@ -5,6 +5,12 @@ from tests.support.objects import deployment, service
 from tests.support.projects import Project, hosted, reached
 
 CLUSTERS = "cluster.karmada.io/v1alpha1"
+SETTINGS = {
+    "host": "host",
+    "version": "v1.18.1",
+    "endpoint": "https://10.0.0.9:32443",
+    "service": {"type": "NodePort"},
+}
 _PASSING = ("Event", "Lease", "ComponentStatus", "Endpoints", "IPAddress")
 
 

@@ -14,14 +14,9 @@ from moorage.model.control_plane import chart
 from moorage.model.control_plane.plane_config import ControlPlaneConfig
 from moorage.plan.control_plane import certificates
 from moorage.plan.control_plane.helm_values import agent_values, host_values
+from tests.karmada.scenes import SETTINGS
+from tests.support.codes import caused
 from tests.support.projects import reached
-
-SETTINGS = {
-    "host": "host",
-    "version": "v1.18.1",
-    "endpoint": "https://10.0.0.9:32443",
-    "service": {"type": "NodePort"},
-}
 
 
 def load(tmp_path, joins=None, **settings):
@@ -39,40 +34,56 @@ def keys():
 
 
 @pytest.mark.parametrize(
-    ("settings", "said"),
+    ("settings", "said", "code"),
     [
-        ({"version": "v1.8.0"}, "is too old"),
-        ({"version": "1.18.1"}, "Write it like v1.18.1"),
-        ({"host": "hots"}, 'Did you mean "host"?'),
-        ({"endpoint": "karmada:443"}, "not an address"),
-        ({"endpoint": "https://karmada"}, "443 is not a node port"),
-        ({"extraNames": ["100.64.0.*"]}, "A certificate cannot name"),
-        ({"chart": "karmada-charts/karmada"}, "There is no chart at"),
-        ({"chart": "https://me:hunter2@example.org"}, "no user or password"),
-        ({"imageRegistry": "https://mirror"}, "with no scheme"),
-        ({"values": {"certs": {"mode": "auto"}}}, "locks out every agent"),
-        ({"values": {"etcd": {"internal": {"storageType": "hostPath"}}}}, "lost with the node"),
-        ({"values": {"scheduler": {"image": {"tag": "latest"}}}}, "follows `version`"),
-        ({"values": {"controllerManager": {"controllers": "*,-binding"}}}, "switches off binding"),
-        ({"certificates": {"validityDays": 30, "renewBeforeDays": 30}}, "Every run would renew"),
-        ({"kubeconfig": {"context": "karmada"}}, "names one that exists"),
-        ({"joins": {"West_1": "push"}}, "West_1"),
-        ({"joins": {"impersonator": "push"}}, "share a ServiceAccount"),
-        ({"joins": {"a": "push", "a-impersonator": "push"}}, "share a Secret"),
-        ({"joins": {"host": "pull"}}, "cannot run an agent too"),
+        ({"version": "v1.8.0"}, "is too old", "karmada-version"),
+        ({"version": "1.18.1"}, "Write it like v1.18.1", "karmada-version"),
+        ({"host": "hots"}, 'Did you mean "host"?', "unknown-cluster"),
+        ({"endpoint": "karmada:443"}, "not an address", "invalid-value"),
+        ({"endpoint": "https://karmada"}, "443 is not a node port", "invalid-value"),
+        ({"extraNames": ["100.64.0.*"]}, "A certificate cannot name", "invalid-value"),
+        ({"chart": "karmada-charts/karmada"}, "There is no chart at", "unreadable-file"),
+        ({"chart": "https://me:hunter2@example.org"}, "no user or password", "invalid-value"),
+        ({"imageRegistry": "https://mirror"}, "with no scheme", "invalid-value"),
+        ({"values": {"certs": {"mode": "auto"}}}, "locks out every agent", "reserved-chart-value"),
+        (
+            {"values": {"etcd": {"internal": {"storageType": "hostPath"}}}},
+            "lost with the node",
+            "reserved-chart-value",
+        ),
+        (
+            {"values": {"scheduler": {"image": {"tag": "latest"}}}},
+            "follows `version`",
+            "reserved-chart-value",
+        ),
+        (
+            {"values": {"controllerManager": {"controllers": "*,-binding"}}},
+            "switches off binding",
+            "reserved-chart-value",
+        ),
+        (
+            {"certificates": {"validityDays": 30, "renewBeforeDays": 30}},
+            "Every run would renew",
+            "conflicting-settings",
+        ),
+        ({"kubeconfig": {"context": "karmada"}}, "names one that exists", "conflicting-settings"),
+        ({"joins": {"West_1": "push"}}, "West_1", "invalid-name"),
+        ({"joins": {"impersonator": "push"}}, "share a ServiceAccount", "invalid-name"),
+        ({"joins": {"a": "push", "a-impersonator": "push"}}, "share a Secret", "invalid-name"),
+        ({"joins": {"host": "pull"}}, "cannot run an agent too", "conflicting-settings"),
     ],
 )
-def test_a_wrong_setting_gets_its_line_and_a_fix(tmp_path, settings, said):
+def test_a_wrong_setting_gets_its_line_and_a_fix(tmp_path, settings, said, code):
     with pytest.raises(Refused) as refusal:
         load(tmp_path, **settings)
-    assert said in str(refusal.value)
+    assert said in caused(code, refusal.value.problems)
     assert "hunter2" not in str(refusal.value)
     assert all(each.place.line and each.fix for each in refusal.value.problems)
 
 
 def test_the_descheduler_is_said_to_do_nothing_for_pull_members(tmp_path):
-    assert "does nothing for Pull members (edge)" in str(
-        load(tmp_path, {"edge": "pull"}, components=["descheduler"]).warnings
+    assert "does nothing for Pull members (edge)" in caused(
+        "idle-setting", load(tmp_path, {"edge": "pull"}, components=["descheduler"]).warnings
     )
 
 
@@ -134,3 +145,8 @@ def test_every_value_is_one_that_the_real_chart_has(keys, shared):
         ]
         == "true"
     )
+
+
+def test_an_endpoint_on_another_port_than_the_service_is_a_warning(tmp_path):
+    stack = load(tmp_path, service={"type": "NodePort", "nodePort": 30001})
+    assert "the Service has 30001" in caused("endpoint-mismatch", stack.warnings)

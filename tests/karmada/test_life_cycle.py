@@ -13,6 +13,7 @@ from tests.karmada.scenes import (
     ready_members,
     running_fleet,
 )
+from tests.support.codes import caused
 from tests.support.objects import changed, config_map
 from tests.support.projects import Project, changed_resources, hosted, reached
 
@@ -55,7 +56,7 @@ def test_a_control_planes_whole_life(box, own_karmada, place, tmp_path):
         project.assert_settled(refresh=True)
 
         settings["version"] = "v1.19.0"
-        assert "one minor release at a time" in project.refused()
+        assert caused("karmada-upgrade", project.refused())
         settings["version"] = "v1.18.1"
         order = [urn.split("::")[-1] for _, urn in project.up().steps]
         assert order.index("karmada/release") < order.index("karmada/agent/east")
@@ -117,8 +118,8 @@ def test_what_is_refused_before_an_install(box, own_karmada, tmp_path):
     finally:
         east.delete(account)
         east.kubectl("delete", "namespace", "karmada-cluster")
-    assert "twin is the same cluster as the member west" in refusal
-    assert "east belongs to another Karmada" in refusal
+    assert "twin is the same cluster as the member west" in caused("same-cluster", refusal)
+    assert "east belongs to another Karmada" in caused("other-karmada", refusal)
     assert not box.cluster("host").get(
         "apps/v1", "deployments", "karmada-apiserver", "karmada-system"
     )
@@ -161,4 +162,4 @@ def test_members_of_an_existing_karmada_pass_the_same_gate(box, fleet):
     assert 'its labels.tier is unset in the control plane but "prod" here' in refusal
     assert 'its join is "pull" in the control plane but "push" here' in refusal
     fleet.config["controlPlane"] = {"kubeconfig": {"context": "host"}}
-    assert "is not a Karmada control plane" in fleet.refused()
+    assert caused("not-karmada", fleet.refused())

@@ -1,11 +1,14 @@
 """The pipelines to copy."""
 
+import re
+import shlex
 import shutil
 import subprocess
 
 import pytest
 import yaml
 
+from moorage.cli import main
 from sandbox.programs import ensure_programs
 from tests.support.objects import changed, deployment
 from tests.support.projects import ROOT
@@ -21,10 +24,28 @@ def test_the_github_workflows_pass_actionlint(tmp_path):
     assert "Found 0 errors in 2 files" in done.stderr
 
 
-def test_the_scripts_for_azure_pipelines_are_valid_shell():
-    steps = yaml.safe_load((ROOT / "pipelines/azure/stack.yml").read_text())["steps"]
-    for script in (steps[2]["bash"], steps[3]["inputs"]["inlineScript"]):
+def scripts_in(data):
+    if isinstance(data, dict):
+        yield from (
+            data[key] for key in ("run", "bash", "inlineScript") if isinstance(data.get(key), str)
+        )
+    for child in (
+        data.values() if isinstance(data, dict) else data if isinstance(data, list) else ()
+    ):
+        yield from scripts_in(child)
+
+
+@pytest.mark.parametrize("service", ["github", "azure"])
+def test_every_script_is_valid_shell_and_calls_moorage_as_it_can_be_called(service):
+    files = (ROOT / "pipelines" / service).glob("*.yml")
+    called = set()
+    for script in scripts_in([yaml.safe_load(path.read_text()) for path in files]):
         assert subprocess.run(["bash", "-n"], input=script, text=True, check=False).returncode == 0
+        for name, rest in re.findall(r"\bmoorage (\w+)([^>|;&\n]*)", script):
+            # Raises for a flag that the command lacks.
+            main.get_command(None, name).make_context(name, shlex.split(rest))
+            called.add(name)
+    assert called >= {"review", "status"}
 
 
 def test_a_review_explains_pulumis_own_preview_and_no_other(fleet, place):

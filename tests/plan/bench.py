@@ -1,6 +1,7 @@
 """The planner on its own. `apply` only sets the scene for a later plan; it proves nothing."""
 
 import copy
+from dataclasses import asdict
 from pathlib import Path
 
 from moorage.base.document import parse_documents
@@ -11,12 +12,15 @@ from moorage.kube.defaults import with_defaults
 from moorage.kube.objects import Ref, replicas, with_metadata
 from moorage.load.stack_reader import stack_from_arguments
 from moorage.plan import resource_names
+from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.facts import ClusterFacts, Facts, binding_of
+from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.last_run import LastRun
 from moorage.plan.workloads.planner import draft, finish
-from moorage.plan.workloads.record import FORMAT, Record, ref_as_json
+from moorage.plan.workloads.record import FORMAT, Record
 from sandbox.api import new
 from sandbox.nodes import aks_nodes, kubeadm_nodes
+from tests.support.codes import caused
 from tests.support.projects import reached, words_in
 
 
@@ -32,8 +36,8 @@ class Bench:
     def __init__(self):
         self.clusters = reached(west="push", east="push", edge="push")
         self.workloads, self.policies, self.entries = {}, [], {}
-        self.live = {name: {} for name in (*self.clusters, resource_names.CONTROL_PLANE)}
-        self.pools, self.deleted_pools, self.unserved = {}, {}, set()
+        self.live = {name: {} for name in (*self.clusters, CONTROL_PLANE)}
+        self.pools, self.deleted_pools, self.unserved, self.forbidden = {}, {}, set(), set()
         for name, nodes in (("west", aks_nodes), ("east", aks_nodes), ("edge", kubeadm_nodes)):
             self.put(name, *nodes(name))
 
@@ -58,42 +62,53 @@ class Bench:
         }
         return stack_from_arguments(parse_documents(as_yaml(config), "stack.yaml")[0], Path())
 
-    def plan(self):
-        found = {name: ClusterFacts(unserved=self.unserved) for name in self.live}
-        for name, objects in self.live.items():
-            found[name].add(copy.deepcopy(list(objects.values())))
-        facts = Facts(
-            found, found.pop(resource_names.CONTROL_PLANE), self.pools, self.deleted_pools
-        )
-        return finish(draft(self.stack(), facts, LastRun(StackState(self.entries))))
+    def inputs(self):
+        found = {
+            name: ClusterFacts(copy.deepcopy(objects), self.unserved, self.forbidden)
+            for name, objects in self.live.items()
+        }
+        facts = Facts(found, found.pop(CONTROL_PLANE), self.pools, self.deleted_pools)
+        return Inputs(self.stack(), facts, LastRun(StackState(self.entries)))
 
-    def refusal(self):
-        problems = self.plan().problems
-        assert problems
+    def plan(self):
+        inputs = self.inputs()
+        return finish(inputs, draft(inputs))
+
+    def refusal(self, code):
+        """The text of the refusals with this code."""
+        problems = self.plan().findings.refusals
         assert all(each.place and each.place.line and each.fix for each in problems), problems
-        return "\n".join(map(str, problems))
+        return caused(code, problems)
+
+    def warning(self, code):
+        return caused(code, self.accepted().findings.warnings)
 
     def accepted(self):
         plan = self.plan()
-        assert not plan.problems, "\n".join(map(str, plan.problems))
+        assert not plan.findings.refusals, "\n".join(map(str, plan.findings.refusals))
         return plan
 
     def allow(self):
-        for key, words in words_in(self.refusal()).items():
+        offered = "\n".join(each.fix for each in self.plan().findings.refusals)
+        assert offered
+        for key, words in words_in(offered).items():
             self.workloads[key]["allow"] = words
 
     def apply(self):
+        tracked = set(filter(self.inputs().last_run.has_template, self.live[CONTROL_PLANE]))
         plan, self.entries = self.accepted(), {}
         stored = {"format": FORMAT, "copies": plan.record.pack(Record())}
         self._enter(resource_names.RECORD, "pulumi:index:Stash", {"input": stored})
-        if plan.gate:
+        if plan.barrier:
             self._enter(
-                f"{resource_names.BARRIER_PREFIX}{plan.gate.number}",
+                f"{resource_names.BARRIER_PREFIX}{plan.barrier.number}",
                 "",
-                {"objects": plan.gate.as_text()},
+                {"objects": plan.barrier.as_text()},
             )
         for step in plan.steps:
-            if (
+            if step.action == "delete":
+                self.live[step.cluster].pop(step.ref, None)
+            elif (
                 step.action in ("create", "update", "replace", "take over", "drain")
                 or step.revision
             ):
@@ -104,24 +119,30 @@ class Bench:
                 )
                 self.run(step.cluster, with_metadata(step.target, labels=own))
         for each in plan.resources:
-            name = resource_names.tracked(each.cluster, each.ref)
+            named = resource_names.read if each.how == "read" else resource_names.tracked
+            name = named(each.cluster, each.ref)
             self._enter(name, resource_names.type_of(each.ref), each.body | {"__inputs": each.body})
-            if not each.cluster:
+            if each.cluster == CONTROL_PLANE:
                 self.put(
-                    "",
+                    CONTROL_PLANE,
                     each.body | {"metadata": each.body["metadata"] | {"uid": "u", "generation": 1}},
                 )
             if each.deletable:
-                mark = {"cluster": each.cluster, "object": ref_as_json(each.ref)}
+                mark = {"cluster": each.cluster, "object": asdict(each.ref)}
                 self._enter(
                     resource_names.DELETION_PREFIX + name, "pulumi:index:Stash", {"input": mark}
                 )
+        for ref in self.live[CONTROL_PLANE].keys() & (
+            tracked - {each.ref for each in plan.resources if each.cluster == CONTROL_PLANE}
+        ):
+            del self.live[CONTROL_PLANE][ref]
+            self.live[CONTROL_PLANE].pop(binding_of(ref), None)
         for ref, spec in plan.placements.items():
             steps = [s for s in plan.steps if s.ref == ref and s.revision]
             targets = [{"name": s.cluster, "replicas": replicas(s.target) or 0} for s in steps]
             at = binding_of(ref)
             self.put(
-                "",
+                CONTROL_PLANE,
                 new(
                     at.api_version,
                     at.kind,

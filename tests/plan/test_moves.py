@@ -12,57 +12,80 @@ POOL = "kubernetes.azure.com/agentpool"
 
 
 @pytest.mark.parametrize(
-    ("body", "said"),
+    ("body", "said", "code"),
     [
-        (changed(WEB, envFrom=[{"secretRef": {"name": "key"}}]), "east lacks Secret/shop/key"),
+        (
+            changed(WEB, envFrom=[{"secretRef": {"name": "key"}}]),
+            "east lacks Secret/shop/key",
+            "missing-dependency",
+        ),
         (
             changed(WEB, envFrom=[{"configMapRef": {"name": "cfg"}}]),
             "east lacks ConfigMap/shop/cfg",
+            "missing-dependency",
         ),
         (
             deployment("web", pod={"serviceAccountName": "app"}),
             "east lacks ServiceAccount/shop/app",
+            "missing-dependency",
         ),
-        (objects.claim("web", storageClassName="fast"), "east lacks StorageClass/fast"),
-        (objects.claim("web"), "east has no default StorageClass"),
-        (service("web", node_port=30080), "Service/other/taken has node port 30080 in east"),
-        (new("example.org/v1", "Widget", "web", "shop"), "east does not serve Widget"),
+        (
+            objects.claim("web", storageClassName="fast"),
+            "east lacks StorageClass/fast",
+            "missing-dependency",
+        ),
+        (objects.claim("web"), "east has no default StorageClass", "missing-dependency"),
+        (
+            service("web", node_port=30080),
+            "Service/other/taken has node port 30080 in east",
+            "node-port-taken",
+        ),
+        (
+            new("example.org/v1", "Widget", "web", "shop"),
+            "east does not serve Widget",
+            "kind-not-served",
+        ),
     ],
 )
-def test_a_cluster_that_lacks_something_gets_nothing(bench, body, said):
+def test_a_cluster_that_lacks_something_gets_nothing(bench, body, said, code):
     bench.run("west", body)
     bench.run("east", service("taken", "other", 30080))
     bench.unserved.add(("example.org/v1", "Widget"))
     bench.declare(body, on="west east")
-    assert said in bench.refusal()
+    assert said in bench.refusal(code)
 
 
 def test_a_control_plane_that_lacks_the_kind(bench):
     bench.unserved.add(("example.org/v1", "Widget"))
     bench.declare(new("example.org/v1", "Widget", "web", "shop"), mode="federated")
-    assert "Federate its CustomResourceDefinition too" in bench.refusal()
+    assert "Federate its CustomResourceDefinition too" in bench.refusal("kind-not-served")
 
 
 @pytest.mark.parametrize(
-    ("body", "said"),
+    ("body", "said", "code"),
     [
-        (objects.daemon_set("web"), "a DaemonSet does not scale"),
-        (objects.cron_job("web"), "a CronJob does not scale"),
-        (deployment("web", pod=objects.mounting("data")), "its disks' data would not follow"),
+        (objects.daemon_set("web"), "a DaemonSet does not scale", "cannot-drain"),
+        (objects.cron_job("web"), "a CronJob does not scale", "cannot-drain"),
+        (
+            deployment("web", pod=objects.mounting("data")),
+            "its disks' data would not follow",
+            "data-left-behind",
+        ),
         (
             objects.stateful_set(
                 "web", persistentVolumeClaimRetentionPolicy={"whenScaled": "Delete"}
             ),
             "would lose its volumes",
+            "volumes-deleted",
         ),
     ],
 )
-def test_what_cannot_be_drained(bench, body, said):
+def test_what_cannot_be_drained(bench, body, said, code):
     bench.run("west east", body)
     bench.declare(body, on="west east")
     bench.apply()
     entry = bench.declare(body)
-    assert said in bench.refusal()
+    assert said in bench.refusal(code)
     entry["placement"]["onLeave"] = "keep"
     assert not bench.accepted().writes
 
@@ -80,7 +103,7 @@ def test_a_drain_does_not_delete_what_is_set_to_delete(bench):
     bench.declare(WEB, on="west east", deletionPolicy="delete")
     bench.apply()
     bench.declare(WEB, deletionPolicy="delete")
-    assert "would delete Deployment/shop/web in east" in bench.refusal()
+    assert "would delete Deployment/shop/web in east" in bench.refusal("unasked-deletion")
 
 
 def test_deleting_what_another_workload_needs(bench):
@@ -90,7 +113,7 @@ def test_deleting_what_another_workload_needs(bench):
     del bench.workloads["cfg"]
     assert (
         "deletes ConfigMap/shop/cfg from west, where Deployment/shop/web needs it"
-        in bench.refusal()
+        in bench.refusal("dependency-deleted")
     )
 
 
@@ -98,12 +121,12 @@ def test_a_held_or_skipped_cluster_is_not_drained(bench):
     entry = bench.declare(WEB, weights={"west": 1, "east": 1}, mode="federated")
     bench.apply()
     entry["placement"] = {"weights": {"west": 9, "east": 1}, "hold": ["east"]}
-    assert "falls to 0, and that cluster is held" in bench.refusal()
+    assert "falls to 0, and that cluster is held" in bench.refusal("held-cluster")
     entry["placement"] = {"weights": {"east": 1}, "hold": ["east"]}
-    assert "would stop in favour of east, which is held" in bench.refusal()
+    assert "would stop in favour of east, which is held" in bench.refusal("held-cluster")
     entry["placement"] = {"weights": {"west": 1}}
     bench.clusters["east"]["skip"] = True
-    assert "would leave east, which is skipped" in bench.refusal()
+    assert "would leave east, which is skipped" in bench.refusal("skipped-cluster")
 
 
 def test_karmada_would_delete_from_a_member_that_unjoins(bench):
@@ -121,7 +144,8 @@ def test_karmada_would_delete_from_a_member_that_unjoins(bench):
     bench.policies = policy("west")
     del bench.clusters["east"]["join"]
     assert (
-        "Karmada would delete Deployment/shop/web from east before that unjoins" in bench.refusal()
+        "Karmada would delete Deployment/shop/web from east before that unjoins"
+        in bench.refusal("unasked-deletion")
     )
 
 
@@ -162,7 +186,7 @@ def placed(bench):
 )
 def test_a_rule_that_no_node_can_meet(bench, placed, rule, said):
     placed["scheduling"] = rule
-    assert said in bench.refusal()
+    assert said in bench.refusal("no-node")
 
 
 @pytest.mark.parametrize(
@@ -183,7 +207,7 @@ def test_a_pool_goes_only_after_its_workloads(bench):
     entry = bench.declare(WEB, scheduling={"pool": "apps"})
     bench.apply()
     bench.deleted_pools["west"] = ["apps"]
-    assert "deletes the pool apps of west" in bench.refusal()
+    assert "deletes the pool apps of west" in bench.refusal("pool-in-use")
     entry["scheduling"] = {"pool": "system"}
     bench.accepted()
 
@@ -199,9 +223,9 @@ def test_a_disk_does_not_follow_its_pod(bench):
     entry = bench.declare(deployment("web", replicas=1, pod=objects.mounting("data")))
     bench.apply()
     entry["scheduling"] = {"pool": "system"}
-    assert "is in another zone than every matching node" in bench.refusal()
+    assert "is in another zone than every matching node" in bench.refusal("no-node")
     entry["scheduling"] = {"pool": "apps"}
-    assert "attaches to one node, so the old pod has to stop first" in bench.refusal()
+    assert "attaches to one node, so the old pod has to stop first" in bench.refusal("outage")
 
 
 def test_a_word_for_one_outage_does_not_excuse_another(bench):
@@ -212,9 +236,9 @@ def test_a_word_for_one_outage_does_not_excuse_another(bench):
     bench.allow()
     bench.accepted()
     entry["allow"].pop()
-    assert "goes down in east" in bench.refusal()
+    assert "goes down in east" in bench.refusal("outage")
     bench.allow()
     entry["manifests"] = [changed(body, image="web:3")]
-    assert bench.refusal().count("goes down") == 2
+    assert bench.refusal("outage").count("goes down") == 2
     entry["manifests"] = [with_metadata(body, labels={"team": "a"})]
-    assert "allows nothing in this run" in str(bench.accepted().warnings)
+    assert bench.warning("unused-allow")

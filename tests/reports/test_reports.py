@@ -7,13 +7,15 @@ import pytest
 
 from moorage.base.document import parse_documents
 from moorage.base.stack_state import StackState
-from moorage.plan.control_plane.planner import ControlPlanePlan
+from moorage.kube.objects import Ref
+from moorage.plan.control_plane.steps import ControlPlanePlan
 from moorage.plan.workloads.facts import Facts
 from moorage.reports import review, status
-from moorage.reports.engine_steps import unexplained
+from moorage.reports.engine_steps import read_preview, unexplained
 from moorage.reports.preview import verdict_text
 from moorage.reports.rows import rows_of
 from tests.plan.bench import Bench
+from tests.support.codes import caused, raises
 from tests.support.objects import changed, deployment, with_spec
 
 HOSTILE = "<img src=x> | **b** [a](http://x.example) `c` @all \x1b[2J\u202e\n# h"
@@ -21,9 +23,7 @@ WEB = deployment("web")
 
 
 def review_of(plan):
-    return review.Review(
-        "prod", rows_of(plan, []), plan.problems, plan.warnings, [], plan.unchecked, plan.steps
-    )
+    return review.Review("prod", plan.findings, rows_of(plan, []), [], plan.steps)
 
 
 def test_a_hostile_name_or_value_stays_text():
@@ -38,9 +38,9 @@ def test_a_hostile_name_or_value_stays_text():
     shown = status.as_text(status.Status(bench.stack(), plan, facts, ControlPlanePlan(), []))
     for text in (
         markdown,
-        verdict_text(plan, [], []),
+        verdict_text(plan, [], [], plan.findings),
         shown,
-        str(plan.problems[0]),
+        str(plan.findings.refusals[0]),
         json.dumps(review.as_json(review_of(plan))),
     ):
         assert "img src=x" in text
@@ -97,6 +97,42 @@ def test_a_step_that_the_plan_does_not_explain_blocks(operation, name, retained,
     urn = f"urn:pulumi:dev::fleet::moorage:index:Fleet$kubernetes:apps/v1:Deployment::{name}"
     preview = {"steps": [{"op": operation, "urn": urn, "oldState": {"retainOnDelete": retained}}]}
     document = parse_documents(json.dumps(preview), "preview.json")[0]
-    assert (
-        not unexplained(document, bench.plan(), ControlPlanePlan(), [], StackState(bench.entries))
-    ) == explained
+    found = unexplained(document, bench.plan(), ControlPlanePlan(), [], StackState(bench.entries))
+    assert not found if explained else name in caused("unexplained-step", found)
+
+
+def test_status_finds_what_is_pending_unready_or_left_over(bench):
+    entry = bench.declare(WEB, on="west east")
+    bench.apply()
+    entry["placement"] = {"clusters": ["west"], "onLeave": "keep"}
+    bench.apply()
+    entry["manifests"] = [changed(WEB, image="web:2")]
+    bench.live["west"][Ref.of(WEB)]["status"]["readyReplicas"] = 1
+    plane = ControlPlanePlan(member_health={"west": "Ready", "east": "not joined"})
+    report = status.Status(bench.stack(), bench.plan(), bench.inputs().facts, plane, [])
+    expected = {
+        "pending": "Deployment/shop/web",
+        "pods-not-ready": "Deployment/shop/web",
+        "leftover-pods": "Deployment/shop/web",
+        "member-not-ready": "east",
+    }
+    assert {e["code"]: e["subject"] for e in status.as_json(report)["findings"]} == expected
+    assert all(caused(code, status.as_text(report)) for code in expected)
+
+
+def test_a_refusals_code_is_in_the_markdown_and_in_the_json(bench):
+    bench.run("west", changed(WEB, image="web:2"))
+    bench.declare(WEB)
+    result = review_of(bench.plan())
+    assert "web:2" in caused("adoption-differs", review.as_markdown(result))
+    (refusal,) = review.as_json(result)["refusals"]
+    assert (refusal["code"], refusal["subject"]) == ("adoption-differs", "Deployment/shop/web")
+
+
+def test_a_failed_preview_blocks_and_another_file_is_no_preview(bench, folder):
+    failed = read_preview(folder.write("failed.json", {"diagnostics": [{"severity": "error"}]}))
+    assert caused(
+        "preview-failed", unexplained(failed, bench.plan(), ControlPlanePlan(), [], StackState())
+    )
+    with raises("not-a-preview"):
+        read_preview(folder.write("other.json", WEB))

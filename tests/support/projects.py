@@ -11,6 +11,7 @@ import yaml
 from moorage.base.yaml_output import as_yaml
 
 ROOT = Path(__file__).resolve().parents[2]
+SHARED = ROOT.parent / "shared"
 
 
 def hosted(box, **more):

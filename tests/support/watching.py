@@ -13,6 +13,18 @@ KINDS = {
 }
 
 
+DERIVED = (
+    "ControllerRevision",
+    "Endpoints",
+    "EndpointSlice",
+    "Event",
+    "Lease",
+    "Pod",
+    "ReplicaSet",
+)
+"""The kinds that controllers write from other objects."""
+
+
 def is_ready(pod):
     conditions = dig(pod, "status", "conditions") or ()
     ready = any((each["type"], each["status"]) == ("Ready", "True") for each in conditions)
@@ -89,17 +101,20 @@ class Place:
         return {key: each["metadata"]["resourceVersion"] for key, each in self.objects().items()}
 
     def identity(self):
-        """What a takeover and a letting go have to keep."""
-        kept = {
-            key: (
-                each["metadata"]["uid"],
-                *(
-                    dig(each, "spec", field)
-                    for field in ("replicas", "clusterIP", "template", "ports", "volumeName")
-                ),
-            )
-            for key, each in self.objects().items()
-        }
+        """What a takeover and a letting go have to keep: each pod, and each object's content.
+
+        It covers every kind in the namespaces, and what is named after one of them.
+        """
+        kept = {}
+        for cluster in map(self.box.cluster, self.clusters):
+            for kind in cluster.resources():
+                if kind["preferred"] and "watch" in kind["verbs"] and kind["kind"] not in DERIVED:
+                    for each in cluster.list(kind["apiVersion"], kind["plural"]):
+                        meta = each["metadata"]
+                        if meta.get("namespace", meta["name"].partition(":")[0]) in self.namespaces:
+                            own = {k: v for k, v in each.items() if k not in ("metadata", "status")}
+                            key = (cluster.name, each["kind"], meta.get("namespace"), meta["name"])
+                            kept[key] = (meta["uid"], own)
         return self.uids(), kept
 
     def marked(self):

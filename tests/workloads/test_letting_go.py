@@ -6,6 +6,7 @@ import yaml
 from moorage.kube.cleaning import portable, without_node_ports
 from sandbox.api import new
 from tests.support import objects
+from tests.support.codes import caused
 from tests.support.objects import config_map, deployment, service
 from tests.support.projects import changed_resources
 from tests.support.watching import Place, is_marked
@@ -191,7 +192,7 @@ def test_deleting_takes_two_runs(box, fleet, place, mode):
     doomed = place.uids("doomed")
 
     fleet.workloads["doomed"]["mode"] = "observed"
-    assert "`deletionPolicy: delete` is in force" in fleet.refused()
+    assert caused("unasked-deletion", fleet.refused())
 
     del fleet.workloads["doomed"], fleet.workloads["spared"]
     assert "Verdict: 0 outages, 0 rolling restarts, 4 deletions" in fleet.up().text

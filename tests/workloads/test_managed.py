@@ -1,14 +1,16 @@
 """Pulumi as the writer: edits, drift, replacements and Secrets."""
 
-import base64
+import json
 import secrets
 
 import pytest
 
 from sandbox.api import decode, dig, new
 from tests.support import objects
+from tests.support.codes import caused
 from tests.support.objects import changed, config_map, container_patch, deployment, image_of
 from tests.support.projects import changed_resources
+from tests.support.searching import holds
 
 
 def test_an_edit_changes_only_what_it_names(box, plain, place):
@@ -32,7 +34,7 @@ def test_an_edit_changes_only_what_it_names(box, plain, place):
     plain.manifests["web"] = [objects.with_spec(web, replicas=3), config_map("web", ns, a="3")]
     plain.manifests["widget"][1]["spec"] = {"size": 2}
     result = plain.up()
-    assert "has more than the files say" in result.text
+    assert caused("extra-fields", result.text)
     assert ("update", f"cluster/east/Deployment/{ns}/web") in changed_resources(result)
     assert place.uids() > before
     assert west.read(config_map("web", ns))["data"] == {"a": "3"}
@@ -63,7 +65,7 @@ def test_drift_is_refused_and_then_overwritten_on_request(box, plain, place, ref
     ]
 
     refusal = plain.run("up", refresh=refresh)
-    assert refusal.code and "was changed outside moorage" in refusal.text
+    assert refusal.code and caused("drift", refusal.text)
     assert image_of(west.read(web)) == "web:by-hand"
     plain.allow(refusal.text)
     assert plain.succeed("preview").steps
@@ -94,7 +96,7 @@ def test_what_the_api_server_rejects_is_found_before_any_write(plain, place):
     plain.declare("bad", changed(bad, imagePullPolicyy="Always"), on=["west"])
     refusal = plain.refused()
     assert "stacks/dev/bad.yaml:1: west rejects" in refusal
-    assert "imagePullPolicyy" in refusal
+    assert "imagePullPolicyy" in caused("rejected", refusal)
     assert not place.writes()
 
 
@@ -122,7 +124,7 @@ def test_secrets_on_request_stay_out_of_sight(box, fleet, place, mode):
     asked = {"live": {"from": "live"}, "given": {"from": "config"}}
     web = changed(deployment("web", ns), envFrom=[{"secretRef": {"name": "live"}}])
     fleet.declare("web", web, on=["west", "east"], mode=mode)
-    assert f"east lacks Secret/{ns}/live" in fleet.refused()
+    assert f"east lacks Secret/{ns}/live" in caused("missing-dependency", fleet.refused())
 
     printed = []
     for value in values[1:]:
@@ -143,8 +145,10 @@ def test_secrets_on_request_stay_out_of_sight(box, fleet, place, mode):
         found = [box.cluster("east").get("v1", "secrets", name, ns) for name in asked]
         assert [decode(dig(each, "data", "key")) for each in found] == [values[0], value]
     printed += [fleet.assert_settled(refresh=True).text, fleet.succeed("refresh").text, fleet.state]
-    for value in values:
-        assert not any(
-            value in text or base64.b64encode(value.encode()).decode()[:40] in text
-            for text in printed
-        )
+    assert [value for value in values for text in printed if holds(text, value)] == []
+    # The same search does find them once the state is decrypted, in the compressed record too.
+    opened = json.loads(
+        fleet.command("pulumi", "stack", "export", "-sdev", "--show-secrets").stdout
+    )
+    record = next(r for r in opened["deployment"]["resources"] if r["urn"].endswith("fleet/record"))
+    assert holds(json.dumps(record), values[-1])

@@ -7,6 +7,7 @@ from moorage.model.division import divide
 from sandbox.api import dig, new
 from sandbox.processes import wait_for
 from tests.support import objects
+from tests.support.codes import caused
 from tests.support.objects import changed, config_map, deployment, policy, service, weighted
 
 BINDINGS = "work.karmada.io/v1alpha2"
@@ -137,7 +138,7 @@ def test_a_field_that_the_control_plane_would_drop_stops_the_takeover(fleet, pla
     body = changed(deployment("web", place.namespace), lifecycle={"stopSignal": "SIGUSR1"})
     body["spec"]["template"]["spec"]["os"] = {"name": "linux"}
     fleet.declare("web", body, on=["west"], mode="federated")
-    assert "The control plane would drop part of" in fleet.refused()
+    assert "stopSignal" in caused("field-dropped", fleet.refused())
     assert not place.uids()
 
 

@@ -68,6 +68,7 @@ def rule(**keys):
 
 
 ROLLS, SCALES, DOWN = "rolling restart", "scales", "outage"
+KEEP_PODS = ("Deployment", "StatefulSet", "DaemonSet", "Pod")
 RECREATE = {"type": "Recreate"}
 CASES = {
     "image-one": Case(web(1), image, ROLLS),
@@ -187,11 +188,11 @@ def test_the_verdict_equals_what_happens(fleet, place, mode):
         )
         row = said.get(name, {"effect": "unchanged"})
         counts = (len(before[name]), len(after))
-        announced = tuple(
-            counts[i] if row.get(key) is None else row[key]
-            for i, key in enumerate(("podsBefore", "podsAfter"))
-        )
-        true = happened == row["effect"] == case.effect and announced == counts
+        announced = (row.get("podsBefore"), row.get("podsAfter"))
+        # A row may go without counts only if there is none, or if its object keeps no pods.
+        keeps_pods = name in said and fleet.manifests[name][0]["kind"] in KEEP_PODS
+        counted = announced == counts if keeps_pods else after == before[name]
+        true = happened == row["effect"] == case.effect and counted
         if not true or (happened == ROLLS and fewest != row["fewestReady"]):
             wrong[name] = (happened, counts, fewest, row)
     assert not wrong

@@ -1,6 +1,5 @@
 """The one reader of YAML and JSON: any encoding people save in, with the line of every key."""
 
-import codecs
 import json
 import re
 from dataclasses import dataclass
@@ -9,7 +8,8 @@ from typing import Any
 
 import yaml
 
-from moorage.base.problems import Place, Problem, Refused
+from moorage.base.codes import Code
+from moorage.base.problems import Place, Problem, Refused, in_file
 
 MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 200
@@ -19,12 +19,6 @@ _TOO_DEEP = f"This nests deeper than {MAX_DEPTH} levels."
 
 KeyPath = tuple[str | int, ...]
 
-_ENCODINGS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 # Plain scalars are typed as kubectl types them: YAML 1.1, without dates and base 60.
 _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
@@ -75,17 +69,24 @@ def read_text(path: Path, label: str, wanted_at: Place | None = None) -> str:
             raw = b"" if too_large else stream.read(MAX_BYTES + 1)
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
-        problem = Problem(wanted_at, f"Cannot read {label}: {reason}.", "Check the path.")
+        problem = Problem(
+            "unreadable-file",
+            label,
+            wanted_at,
+            f"Cannot read {label}: {reason}.",
+            "Check the path.",
+        )
         raise Refused(problem) from None
     if too_large or len(raw) > MAX_BYTES:
         message = f"The file is larger than {MAX_BYTES // 2**20} MiB."
-        raise Refused(Problem(Place(label), message, "Split it."))
-    encoding = next((name for mark, name in _ENCODINGS if raw.startswith(mark)), "utf-8-sig")
+        raise Refused(in_file("file-too-large", Place(label), message, "Split it."))
     try:
-        return raw.decode(encoding)
+        return raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
         place = Place(label, raw.count(b"\n", 0, error.start) + 1)
-        raise Refused(Problem(place, "This is not UTF-8 text.", "Save it as UTF-8.")) from None
+        raise Refused(
+            in_file("bad-encoding", place, "This is not UTF-8 text.", "Save it as UTF-8.")
+        ) from None
 
 
 def read_documents(path: Path, label: str, wanted_at: Place | None = None) -> list[Document]:
@@ -97,27 +98,37 @@ def read_document(path: Path, label: str, wanted_at: Place | None = None) -> Doc
     """The file's only document; its data is None if the file is empty."""
     first, *others = read_documents(path, label, wanted_at) or [Document(None, label, 1)]
     if others:
-        raise Refused(Problem(others[0].at(), "A second document starts here.", "Keep only one."))
+        raise Refused(
+            in_file(
+                "invalid-yaml", others[0].at(), "A second document starts here.", "Keep only one."
+            )
+        )
     return first
 
 
 def parse_documents(text: str, label: str) -> list[Document]:
     if text.lstrip()[:1] in ("{", "["):
         text = _SURROGATES.sub(_as_yaml_escape, text)
-    parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)(text)
+    parser = yaml.CSafeLoader(text)
     try:
         return _Builder(parser, label).documents()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 0
         if "nesting depth" in str(error.problem):
-            raise Refused(Problem(Place(label, line), _TOO_DEEP, "Flatten it.")) from None
+            raise Refused(
+                in_file("file-too-large", Place(label, line), _TOO_DEEP, "Flatten it.")
+            ) from None
         # Only the parser's own words: the line itself may hold a secret.
         message = f"This is not valid YAML or JSON: {error.problem}."
-        raise Refused(Problem(Place(label, line), message, _likely_fix(text, line))) from None
+        raise Refused(
+            in_file("invalid-yaml", Place(label, line), message, _likely_fix(text, line))
+        ) from None
     except yaml.reader.ReaderError as error:
         place = Place(label, text.encode().count(b"\n", 0, error.position) + 1)
         fix = "Remove it, and save the file as UTF-8."
-        raise Refused(Problem(place, "The file holds a control character.", fix)) from None
+        raise Refused(
+            in_file("bad-encoding", place, "The file holds a control character.", fix)
+        ) from None
     finally:
         parser.dispose()
 
@@ -174,8 +185,8 @@ class _Builder:
                     found.append(Document(data, self.label, root.start_mark.line + 1, lines))
         return found
 
-    def refuse(self, event: Any, message: str, fix: str) -> Refused:
-        return Refused(Problem(Place(self.label, event.start_mark.line + 1), message, fix))
+    def refuse(self, code: Code, event: Any, message: str, fix: str) -> Refused:
+        return Refused(in_file(code, Place(self.label, event.start_mark.line + 1), message, fix))
 
     def value(self, event: Any, depth: int) -> tuple[Any, Any]:
         kind = type(event)
@@ -187,7 +198,7 @@ class _Builder:
             typed = not event.style and event.tag != "tag:yaml.org,2002:str"
             data, lines = plain_scalar(event.value) if typed else event.value, None
         elif depth >= MAX_DEPTH:
-            raise self.refuse(event, _TOO_DEEP, "Flatten it.")
+            raise self.refuse("file-too-large", event, _TOO_DEEP, "Flatten it.")
         elif kind is yaml.MappingStartEvent:
             data, lines = self.mapping(depth + 1)
         else:
@@ -199,15 +210,17 @@ class _Builder:
     def alias(self, event: Any) -> tuple[Any, Any]:
         if event.anchor not in self.anchors:
             message = f"*{event.anchor} names no finished anchor."
-            raise self.refuse(event, message, f"Define &{event.anchor} above it.")
+            raise self.refuse("invalid-yaml", event, message, f"Define &{event.anchor} above it.")
         data, lines, size = self.anchors[event.anchor]
         self.values += size
         self.repeated += size
         if self.repeated > MAX_ALIAS_VALUES:
             message = f"Aliases repeat more than {MAX_ALIAS_VALUES:,} values."
-            raise self.refuse(event, message, "Nest fewer aliases in each other.")
+            raise self.refuse("file-too-large", event, message, "Nest fewer aliases in each other.")
         if self.height(data) > MAX_DEPTH // 2:
-            raise self.refuse(event, "This alias nests too deeply.", "Flatten it.")
+            raise self.refuse(
+                "file-too-large", event, "This alias nests too deeply.", "Flatten it."
+            )
         return data, lines
 
     def sequence(self, depth: int) -> tuple[list[Any], Any]:
@@ -226,16 +239,18 @@ class _Builder:
         while type(event := self.next_event()) is not yaml.MappingEndEvent:
             if not isinstance(event, yaml.ScalarEvent):
                 fix = "Write it as plain text; quote a value that starts with a brace."
-                raise self.refuse(event, "This key is not text.", fix)
+                raise self.refuse("invalid-yaml", event, "This key is not text.", fix)
             key, line = event.value, event.start_mark.line + 1 if event.start_mark else 0
             item, inner = self.value(self.next_event(), depth)
             if key == "<<" and not event.style:
                 merged = item if isinstance(item, list) else [item]
                 if not all(isinstance(other, dict) for other in merged):
-                    raise self.refuse(event, "<< merges only maps.", "Point it at a map.")
+                    raise self.refuse(
+                        "invalid-yaml", event, "<< merges only maps.", "Point it at a map."
+                    )
             elif key in data:
                 message = f'"{key}" is already set on line {lines[key][0]}.'
-                raise self.refuse(event, message, "Keep one of the two.")
+                raise self.refuse("duplicate-key", event, message, "Keep one of the two.")
             else:
                 data[key] = item
                 lines[key] = (line, inner)

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from moorage.base.codes import Code
+
 Json = dict[str, Any]
 
 
@@ -25,13 +27,29 @@ class Place:
 
 @dataclass(frozen=True)
 class Problem:
+    """An error, a refusal or a warning."""
+
+    code: Code
+    subject: str
+    """What it is about: an object, a workload, a cluster, a key or a file."""
     place: Place | None
     message: str
     fix: str = ""
+    blocks: bool = True
+    """False for a warning."""
 
     def __str__(self) -> str:
-        text = f"{self.message} {self.fix}".strip()
+        text = " ".join(filter(None, (self.message, self.fix, f"[{self.code}]")))
         return printable(f"{self.place}: {text}" if self.place else text)
+
+
+def warning(code: Code, subject: str, place: Place | None, message: str, fix: str = "") -> Problem:
+    return Problem(code, subject, place, message, fix, blocks=False)
+
+
+def in_file(code: Code, place: Place, message: str, fix: str) -> Problem:
+    """An error whose subject is the file itself."""
+    return Problem(code, place.file, place, message, fix)
 
 
 class MoorageError(Exception):
@@ -59,12 +77,18 @@ def refuse_if_any(problems: Iterable[Problem]) -> None:
         raise Refused(*found)
 
 
+def closest(word: str, known: Iterable[str]) -> str | None:
+    """The known name of which `word` may be a misspelling."""
+    by_lower = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), by_lower, n=1)
+    return by_lower[close[0]] if close else None
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A fix for a name that is not among the known ones."""
     names = sorted(known)
-    by_lower = {name.lower(): name for name in names}
-    if close := difflib.get_close_matches(word.lower(), by_lower, n=1):
-        return f'Did you mean "{by_lower[close[0]]}"?'
+    if close := closest(word, names):
+        return f'Did you mean "{close}"?'
     if not names:
         return ""
     return f"Use one of: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
@@ -89,3 +113,7 @@ def without_traceback() -> Iterator[None]:
     except MoorageError as error:
         sys.tracebacklimit = 0
         raise error from None
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -41,21 +41,45 @@ def _reword(error: Any, section: type[Section], document: Document, name: str) -
     parent = where.rpartition(".")[0]
     if kind == "extra_forbidden":
         fix = suggest(str(path[-1]), _keys_at(section, path[:-1]))
-        return Problem(place, f'{parent} has no key "{path[-1]}".', fix)
+        return Problem("unknown-key", where, place, f'{parent} has no key "{path[-1]}".', fix)
     if kind == "missing":
-        return Problem(place, f'{parent} lacks "{path[-1]}".', "Add it.")
+        return Problem("missing-key", where, place, f'{parent} lacks "{path[-1]}".', "Add it.")
     if value is None and kind != "value_error":
-        return Problem(place, f"{where} has no value.", "Give it one, or remove the line.")
+        return Problem(
+            "invalid-value",
+            where,
+            place,
+            f"{where} has no value.",
+            "Give it one, or remove the line.",
+        )
     if kind == "string_type" and isinstance(value, int | float):
         written = value.text if isinstance(value, WrittenFloat) else str(value).lower()
-        return Problem(place, f"{where} was not read as text.", f'Write "{written}" in quotes.')
+        return Problem(
+            "invalid-value",
+            where,
+            place,
+            f"{where} was not read as text.",
+            f'Write "{written}" in quotes.',
+        )
     if kind == "literal_error":
-        return Problem(place, f'{where} cannot be "{value}".', f"Use {error['ctx']['expected']}.")
+        return Problem(
+            "invalid-value",
+            where,
+            place,
+            f'{where} cannot be "{value}".',
+            f"Use {error['ctx']['expected']}.",
+        )
     if kind == "value_error":
-        return Problem(place, f"{where}: {error['ctx']['error']}")
+        return Problem("invalid-value", where, place, f"{where}: {error['ctx']['error']}")
     # The value is left out, since it may be a credential.
     wanted = "Input should be a map" if kind in ("model_type", "dict_type") else error["msg"]
-    return Problem(place, f"{where} is not valid.", f"{wanted.replace('Input', 'It', 1)}.")
+    return Problem(
+        "invalid-value",
+        where,
+        place,
+        f"{where} is not valid.",
+        f"{wanted.replace('Input', 'It', 1)}.",
+    )
 
 
 def _keys_at(section: type[BaseModel], path: KeyPath) -> list[str]:

@@ -1,5 +1,6 @@
 """What the last run left in Pulumi's state: the plan's third input."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -43,3 +44,7 @@ def whole_numbers(value: Any) -> Any:
     if isinstance(value, list):
         return [whole_numbers(item) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def as_json_text(data: Json) -> str:
+    return json.dumps(data, sort_keys=True)

@@ -2,14 +2,14 @@
 
 import click
 
-from moorage.base.problems import Json, Refused
+from moorage.base.problems import Json, Refused, counted
 from moorage.cli.options import Target, echo_json, format_option, warn, with_target
 from moorage.kube.objects import replicas
 from moorage.load.stack_reader import load_stack
 from moorage.model.desired_objects import copies_by_files
 from moorage.model.rendering import answers
 from moorage.model.stack import Declared, Stack
-from moorage.reports.text import counted, problem_as_json, table
+from moorage.reports.text import problem_as_json, table
 
 
 @click.command()

@@ -70,7 +70,11 @@ def _default_stack(project: Project) -> str:
     if len(known) > 1 and _DEFAULT_STACK not in known:
         raise CannotRun(
             Problem(
-                None, f"The project has the stacks {', '.join(known)}.", "Choose one with --stack."
+                "wrong-flag",
+                "--stack",
+                None,
+                f"The project has the stacks {', '.join(known)}.",
+                "Choose one with --stack.",
             )
         )
     return known[0] if len(known) == 1 else _DEFAULT_STACK

@@ -91,11 +91,25 @@ def _source(
     if member not in stack.clusters:
         message = f'There is no cluster "{member}" in moorage:clusters.'
         raise Refused(
-            Problem(stack.at("clusters"), message, suggest(member, stack.clusters) or "Add it.")
+            Problem(
+                "unknown-cluster",
+                member,
+                stack.at("clusters"),
+                message,
+                suggest(member, stack.clusters) or "Add it.",
+            )
         )
     if not stack.clusters[member].join:
         fix = "Give it `join: push` or `join: pull`, and add moorage:controlPlane."
-        raise Refused(Problem(stack.at("clusters", member), f"{member} is not a member.", fix))
+        raise Refused(
+            Problem(
+                "not-a-member",
+                member,
+                stack.at("clusters", member),
+                f"{member} is not a member.",
+                fix,
+            )
+        )
     if not (path or context):
         return source_in_stack(files, member)
     if context and members > 1:

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from moorage.base.problems import CannotRun, Problem, suggest
+from moorage.base.problems import CannotRun, Problem, suggest, warning
 from moorage.base.yaml_output import as_yaml
 from moorage.cli.options import Target, format_option, warn, with_target
 from moorage.load.stack_reader import load_stack
@@ -44,19 +44,32 @@ def render(
 
 def _known(name: str, known: dict[str, Any], noun: str) -> str:
     if name not in known:
-        raise CannotRun(Problem(None, f'The stack has no {noun} "{name}".', suggest(name, known)))
+        raise CannotRun(
+            Problem(
+                "unknown-cluster",
+                name,
+                None,
+                f'The stack has no {noun} "{name}".',
+                suggest(name, known),
+            )
+        )
     return name
 
 
 def _open_questions(stack: Stack, cluster: str) -> list[Problem]:
     reasons = {
         each.ref: each.schedule.open_reason
-        or ("its weights leave a tie" * (len(answers(each)) > 1))
+        or ("its weights leave a tie" if len(answers(each)) > 1 else None)
         for each in stack.objects.values()
         if cluster in each.variants
     }
     return [
-        Problem(stack.objects[ref].place, f"{cluster} may get another share of {ref}: {reason}.")
+        warning(
+            "share-not-known",
+            str(ref),
+            stack.objects[ref].place,
+            f"{cluster} may get another share of {ref}: {reason}.",
+        )
         for ref, reason in reasons.items()
         if reason
     ]

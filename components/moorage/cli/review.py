@@ -4,9 +4,10 @@ from pathlib import Path
 
 import click
 
+from moorage.base.findings import Findings
 from moorage.base.problems import Refused
 from moorage.cli.options import Target, echo_json, format_option, with_target
-from moorage.cli.planning import plan_stack
+from moorage.cli.planning import plan_target
 from moorage.reports.engine_steps import read_preview, unexplained
 from moorage.reports.review import Review, as_json, as_markdown
 from moorage.reports.rows import rows_of
@@ -24,27 +25,21 @@ def review(target: Target, preview: Path | None, output: str) -> None:
     """Tell what `pulumi up` would do to the pods, for a pull request."""
     engine = read_preview(preview) if preview else None
     try:
-        planned = plan_stack(target, rehearsed=True)
+        plan = plan_target(target, dry_runs=True)
     except Refused as refusal:
         # An error in the files is a verdict too, and belongs in the pull request.
-        result = Review(target.stack, problems=list(refusal.problems))
+        result = Review(target.stack, Findings(refusal.problems))
     else:
-        plan, control_plane = planned.survey.plan, planned.survey.control_plane
-        problems = planned.problems
-        if engine and not problems:
-            problems = unexplained(engine, plan, control_plane, planned.effects, planned.applied)
-        rows = rows_of(plan, planned.effects)
-        result = Review(
-            target.stack,
-            rows,
-            problems,
-            planned.warnings,
-            control_plane.notes,
-            plan.unchecked,
-            plan.steps,
-        )
+        findings, workloads, plane = plan.findings, plan.workloads, plan.control_plane
+        if engine and not findings.refusals:
+            state = plan.inputs.last_run.state
+            findings = Findings.of(
+                findings, unexplained(engine, workloads, plane, plan.aks_changes, state)
+            )
+        rows = rows_of(workloads, plan.aks_changes)
+        result = Review(target.stack, findings, rows, plane.notes, workloads.steps)
     if output == "json":
         echo_json(as_json(result))
     else:
         click.echo(as_markdown(result))
-    click.get_current_context().exit(1 if result.problems else 0)
+    click.get_current_context().exit(1 if result.findings.refusals else 0)

@@ -3,7 +3,7 @@
 import click
 
 from moorage.cli.options import Target, echo_json, format_option, warn, with_target
-from moorage.cli.planning import plan_stack
+from moorage.cli.planning import plan_target
 from moorage.reports.status import Status, as_json, as_text
 
 
@@ -12,10 +12,10 @@ from moorage.reports.status import Status, as_json, as_text
 @with_target
 def status(target: Target, output: str) -> None:
     """Show what runs where against the files: drift, leftovers and health. Exit 1 on findings."""
-    planned = plan_stack(target, rehearsed=False)
-    found = planned.survey
-    report = Status(planned.stack, found.plan, found.facts, found.control_plane, planned.drift)
-    warn(each for each in planned.warnings if each not in planned.drift)
+    plan = plan_target(target, dry_runs=False)
+    drift = plan.findings.drift
+    report = Status(plan.inputs.stack, plan.workloads, plan.inputs.facts, plan.control_plane, drift)
+    warn(each for each in plan.findings.warnings if each not in drift)
     if output == "json":
         echo_json({"stack": target.stack, **as_json(report)})
     else:

@@ -14,15 +14,18 @@ from moorage.base.problems import (
     Problem,
     Refused,
     fingerprint,
+    in_file,
     refuse_if_any,
+    warning,
 )
 from moorage.base.yaml_output import as_yaml
+from moorage.kube.objects import dig
 from moorage.live.aks.read import ArmReader
 from moorage.model.aks import kubernetes_versions
 from moorage.model.aks.ids import ClusterId
 from moorage.model.aks.sdk_types import API_VERSION, POOL_LIST
 from moorage.model.aks.sensitive import credentials_in
-from moorage.model.aks.shape import KIND_IN_WORDS, Leftovers, dotted, value_at
+from moorage.model.aks.shape import KIND_IN_WORDS, Leftovers, dotted
 from moorage.plan.aks.facts import Described, describe_cluster, flattened, lookup
 
 _HEADER = """\
@@ -63,14 +66,22 @@ def discover(
         first = found.setdefault(cluster.id.lower(), cluster)
         if first is not cluster:
             message = f"{first.name} and {name} are the same cluster, {cluster.id}."
-            problems.append(Problem(None, message, "Name it once."))
+            problems.append(Problem("same-cluster", name, None, message, "Name it once."))
     refuse_if_any(problems)
     if not (subscription or resource_group):
         return list(found.values())
     listed = [Document(body, body["id"]) for body in reader.find(subscription, resource_group)]
     if not listed:
         message = f"There is no AKS cluster in {resource_group or subscription}."
-        raise CannotRun(Problem(None, message, "Check the name, and that you may read it."))
+        raise CannotRun(
+            Problem(
+                "not-found",
+                str(resource_group or subscription),
+                None,
+                message,
+                "Check the name, and that you may read it.",
+            )
+        )
     others = {_id_of(document): document for document in listed}
     names = _names_for([key for key in others if key.key not in found], taken=set(sources))
     return [*found.values(), *(from_description(name, others[key]) for key, name in names.items())]
@@ -82,7 +93,8 @@ def from_description(name: str, document: Document) -> DiscoveredCluster:
     left = Leftovers()
     live = describe_cluster(document.data, left)
     refuse_if_any(
-        Problem(
+        in_file(
+            "bad-description",
             _place(document, path),
             f"{dotted(path)} is not {KIND_IN_WORDS[shape.kind]}.",
             _SAVE_IT,
@@ -92,9 +104,17 @@ def from_description(name: str, document: Document) -> DiscoveredCluster:
     spec = _in_reading_order(copy.deepcopy(live.settings))
     warnings = []
     for path in credentials_in(spec):
-        del value_at(spec, path[:-1])[path[-1]]
+        del dig(spec, *path[:-1])[path[-1]]
         message = f"{name}: {dotted(path)} holds a credential, so the spec leaves it out."
-        warnings.append(Problem(_place(document, path), message, "Azure keeps its value."))
+        warnings.append(
+            warning(
+                "credential-left-out",
+                name,
+                _place(document, path),
+                message,
+                "Azure keeps its value.",
+            )
+        )
     unknown = []
     for path in left.unknown:
         in_pool = path[0] == POOL_LIST
@@ -102,7 +122,7 @@ def from_description(name: str, document: Document) -> DiscoveredCluster:
         unknown.append(label)
         message = f"{name}: {label} is not in the provider's API version, {API_VERSION}."
         fix = "It is listed under unknownSettings; manage it with the Azure CLI."
-        warnings.append(Problem(_place(document, path), message, fix))
+        warnings.append(warning("unknown-aks-setting", name, _place(document, path), message, fix))
     spec["pools"] = {
         pool_name: _pool_spec(pool, spec.get("kubernetesVersion"), live.stopped)
         for pool_name, pool in live.pools
@@ -117,7 +137,7 @@ def _read(source: str, reader: ArmReader) -> Document:
         try:
             cluster_id = ClusterId.parse(source)
         except ValueError as error:
-            raise Refused(Problem(None, f"{source}: {error}")) from None
+            raise Refused(Problem("invalid-value", source, None, f"{source}: {error}")) from None
         return Document(reader.get(cluster_id), str(cluster_id))
     document = read_document(Path(source), source)
     if isinstance(document.data, dict) and isinstance(document.data.get("value"), list):
@@ -126,7 +146,7 @@ def _read(source: str, reader: ArmReader) -> Document:
         return document
     if len(document.data) != 1:
         message = f"This is a list of {len(document.data)}, not the description of one cluster."
-        raise Refused(Problem(document.at(), message, _SAVE_IT))
+        raise Refused(in_file("bad-description", document.at(), message, _SAVE_IT))
     return document.child(0)
 
 
@@ -135,7 +155,7 @@ def _id_of(document: Document) -> ClusterId:
         return ClusterId.parse(str(lookup(document.data, "id")))
     except ValueError:
         message = 'This does not describe an AKS cluster: it has no cluster\'s "id".'
-        raise Refused(Problem(document.at("id"), message, _SAVE_IT)) from None
+        raise Refused(in_file("bad-description", document.at("id"), message, _SAVE_IT)) from None
 
 
 def _check_outline(document: Document) -> None:
@@ -143,21 +163,23 @@ def _check_outline(document: Document) -> None:
     pools = lookup(flat, POOL_LIST)
     if not lookup(flat, "location") or not lookup(flat, "kubernetesVersion"):
         message = "This is only part of a description: location or kubernetesVersion is missing."
-        raise Refused(Problem(document.at(), message, _SAVE_IT))
+        raise Refused(in_file("bad-description", document.at(), message, _SAVE_IT))
     if pools is None:
         # AKS Automatic can run without any pool of the user's.
         pools = []
     names = [lookup(pool, "name") for pool in pools] if isinstance(pools, list) else [None]
     if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
         message = f"{POOL_LIST} is not a list of pools with a name each."
-        raise Refused(Problem(_place(document, (POOL_LIST,)), message, _SAVE_IT))
+        raise Refused(in_file("bad-description", _place(document, (POOL_LIST,)), message, _SAVE_IT))
     written: dict[KeyPath, object] = {
         (POOL_LIST, index, "orchestratorVersion"): lookup(pool, "orchestratorVersion")
         for index, pool in enumerate(pools)
     }
     written["kubernetesVersion",] = lookup(flat, "kubernetesVersion")
     refuse_if_any(
-        Problem(_place(document, path), f"{dotted(path)} is not a version.", _SAVE_IT)
+        in_file(
+            "bad-description", _place(document, path), f"{dotted(path)} is not a version.", _SAVE_IT
+        )
         for path, version in written.items()
         if isinstance(version, str) and not kubernetes_versions.is_version(version)
     )

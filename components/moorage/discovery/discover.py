@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from moorage.base.problems import CannotRun, Json, Problem
+from moorage.base.problems import CannotRun, Json, Problem, warning
 from moorage.discovery.aks_specs import discover as discover_aks
 from moorage.discovery.entries import Extension, Found, extension, found_in, unplaced
 from moorage.discovery.grouping import drop_unused, groups_of, set_aside
@@ -14,8 +14,10 @@ from moorage.discovery.skipping import Scope
 from moorage.discovery.sources import Progress, Source, take_stock
 from moorage.discovery.stack_files import StackFiles
 from moorage.kube.objects import Ref
-from moorage.live.pulumi_cli import load_decrypted
+from moorage.live.aks.read import ArmReader
+from moorage.live.pulumi_cli import engine_config
 from moorage.load.check_workloads import passwords_in
+from moorage.load.stack_reader import load_with_engine
 from moorage.model.access import KubeconfigSource
 
 
@@ -67,7 +69,13 @@ def discover(files: StackFiles, request: Request, progress: Progress) -> Outcome
     outcome.warnings += password_warnings(inventory, found)
     for name in sorted(set(request.scope.namespaces) - inventory.namespaces) if sources else ():
         outcome.warnings.append(
-            Problem(None, f"Nothing was found in the namespace {name}.", "Check its name.")
+            warning(
+                "empty-namespace",
+                name,
+                None,
+                f"Nothing was found in the namespace {name}.",
+                "Check its name.",
+            )
         )
     return outcome
 
@@ -106,20 +114,26 @@ def _sources(files: StackFiles, request: Request) -> dict[str, Source]:
     ):
         return {name: source_in_stack(files, name) for name in readable}
     fix = "Name one with --context NAME=CONTEXT, --objects NAME=FILE or --aks NAME=ID."
-    raise CannotRun(Problem(None, "There is no cluster to discover.", fix))
+    raise CannotRun(
+        Problem("wrong-flag", "discover", None, "There is no cluster to discover.", fix)
+    )
 
 
 def source_in_stack(files: StackFiles, name: str) -> Source:
     stack = files.stack
     assert stack
     place, own = stack.at("clusters", name), stack.clusters[name].kubeconfig
-    if own is None or own.content:
-        stack = load_decrypted(files.project, files.name)
+    who = stack.aks[name].config.credentials if own is None else None
+    if own.content if own else who and (who.client_secret or who.client_certificate_password):
+        stack = load_with_engine(
+            files.project, files.name, engine_config(files.project.root, files.name).get
+        )
     if access := stack.clusters[name].kubeconfig:
         return Source(access=access, place=place)
-    from moorage.prepare.aks_offline import kubeconfig
 
-    return Source(access=KubeconfigSource(content=kubeconfig(stack.aks[name])), place=place)
+    return Source(
+        access=KubeconfigSource(content=ArmReader().kubeconfig(stack.aks[name])), place=place
+    )
 
 
 def _aks_entries(files: StackFiles, request: Request, outcome: Outcome) -> dict[str, Json]:
@@ -133,11 +147,24 @@ def _aks_entries(files: StackFiles, request: Request, outcome: Outcome) -> dict[
     for cluster in discover_aks(dict(request.aks), request.subscription, request.resource_group):
         if name := known.get(cluster.id.lower()):
             outcome.warnings.append(
-                Problem(None, f"{name} is in the stack already, and stays as it is.")
+                warning(
+                    "already-declared",
+                    name,
+                    None,
+                    f"{name} is in the stack already, and stays as it is.",
+                )
             )
         elif cluster.name in known.values():
             message = f"The stack has another AKS cluster named {cluster.name}."
-            raise CannotRun(Problem(None, message, f"Name this one with --aks OTHER={cluster.id}."))
+            raise CannotRun(
+                Problem(
+                    "name-taken",
+                    cluster.name,
+                    None,
+                    message,
+                    f"Name this one with --aks OTHER={cluster.id}.",
+                )
+            )
         else:
             spec = files.add_spec(cluster.name, cluster.spec_text)
             entries[cluster.name] = {"aks": {"id": cluster.id, "mode": "managed", "spec": spec}}
@@ -161,7 +188,9 @@ def _extend(files: StackFiles, inventory: Inventory, outcome: Outcome, read: lis
             else:
                 message = f"{key} also runs in {cluster}. Its placement stays, since {result}."
                 outcome.warnings.append(
-                    Problem(declared[0].workload.entry.at("placement"), message)
+                    warning(
+                        "runs-elsewhere", key, declared[0].workload.entry.at("placement"), message
+                    )
                 )
         if added:
             changes[key] = files.extended(declared, added)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from moorage.base.document import Document, read_documents
-from moorage.base.problems import Place, Problem, Refused, refuse_if_any
+from moorage.base.problems import Place, Problem, Refused, in_file, refuse_if_any
 from moorage.discovery.inventory import Inventory
 from moorage.discovery.skipping import Scope
 from moorage.kube.comparing import differences
@@ -19,7 +19,7 @@ def from_dumps(cluster: str, paths: Sequence[Path], scope: Scope) -> Inventory:
         found = read_objects(path, str(path))
         if not found and not _says_it_is_empty(path):
             fix = "Save the cluster again: the command that wrote this may have failed."
-            raise Refused(Problem(Place(str(path)), "There is no object here.", fix))
+            raise Refused(in_file("no-objects", Place(str(path)), "There is no object here.", fix))
         documents += found
     inventory = Inventory()
     first: dict[Ref, Document] = {}
@@ -32,7 +32,7 @@ def from_dumps(cluster: str, paths: Sequence[Path], scope: Scope) -> Inventory:
         elif ref in inventory.copies and differences(other.data, document.data):
             message = f"{ref} is also at {other.at()}, with other content."
             fix = f"Keep the one that runs in {cluster}, and give each cluster its own name."
-            problems.append(Problem(document.at(), message, fix))
+            problems.append(Problem("duplicate-object", str(ref), document.at(), message, fix))
     refuse_if_any(problems)
     return inventory
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from moorage.base.document import parse_documents, read_text
-from moorage.base.problems import CannotRun, Json, Place, Problem, Refused
+from moorage.base.problems import CannotRun, Json, Place, Problem, Refused, in_file
 from moorage.base.yaml_output import as_yaml
 
 
@@ -39,7 +39,9 @@ class Draft:
             documents = list(editor.load_all(text))
         except YAMLError:
             message = "moorage can read this file, but cannot edit it without loss."
-            raise Refused(Problem(Place(str(path)), message, "Make the change by hand.")) from None
+            raise Refused(
+                in_file("unwritable-file", Place(str(path)), message, "Make the change by hand.")
+            ) from None
         change(documents)
         editor.dump_all([each for each in documents if each is not None], out)
         self.files[path] = out.getvalue().replace("\n", "\r\n") if "\r\n" in old else out.getvalue()
@@ -103,7 +105,9 @@ def write_files(root: Path, files: Mapping[Path, str]) -> None:
     for path in files:
         if not (root / path).resolve().is_relative_to(root.resolve()):
             fix = "Use a plain name, and no link that leaves the project."
-            raise CannotRun(Problem(Place(str(path)), "This is outside the project.", fix))
+            raise CannotRun(
+                in_file("unwritable-file", Place(str(path)), "This is outside the project.", fix)
+            )
     staged: dict[Path, Path] = {}
     try:
         for path, text in files.items():
@@ -118,7 +122,15 @@ def write_files(root: Path, files: Mapping[Path, str]) -> None:
             draft.replace(target)
     except OSError as error:
         message = f"Cannot write {error.filename or root}: {error.strerror}."
-        raise CannotRun(Problem(None, message, "Check the folder and run again.")) from None
+        raise CannotRun(
+            Problem(
+                "unwritable-file",
+                str(error.filename or root),
+                None,
+                message,
+                "Check the folder and run again.",
+            )
+        ) from None
     finally:
         for draft in staged:
             draft.unlink(missing_ok=True)

@@ -105,4 +105,8 @@ def _verify(found: Found, copies: dict[Ref, dict[str, Json]]) -> None:
                 message = (
                     f"{ref} in {cluster} cannot be written as an override: {wrong[0].describe()}."
                 )
-                raise CannotRun(Problem(None, message, f"Leave it out with --skip '{ref}'."))
+                raise CannotRun(
+                    Problem(
+                        "cannot-fold", str(ref), None, message, f"Leave it out with --skip '{ref}'."
+                    )
+                )

@@ -6,7 +6,7 @@ from moorage.base.problems import CannotRun, Json, Problem
 from moorage.discovery.inventory import Inventory
 from moorage.discovery.skipping import Scope, is_custom
 from moorage.kube.objects import BUILT_IN, Ref, maps_at
-from moorage.kube.references import owner_of
+from moorage.kube.references import Tool, owner_of
 from moorage.live.client import ApiError, Client
 
 _CRD = "CustomResourceDefinition"
@@ -34,7 +34,7 @@ def from_cluster(client: Client, scope: Scope, progress: Callable[[str], None]) 
             "" if scope.namespaces else ", name namespaces with -n"
         )
         fix = f"{way_out}." if "Deployment" in kinds else f"{way_out}, or do without: {flags}."
-        raise CannotRun(Problem(None, message, fix))
+        raise CannotRun(Problem("forbidden", client.name, None, message, fix))
     return inventory
 
 
@@ -45,9 +45,7 @@ class _Listing:
         self.forbidden: list[str] = []
 
     def by_kind(self) -> Iterator[tuple[str, list[Json]]]:
-        if not self.client.serves("v1", "Pod"):
-            message = f"{self.client.name} does not answer as a Kubernetes API server."
-            raise CannotRun(Problem(None, message, "Check the server in its kubeconfig."))
+        self.client.require_kubernetes()
         for kind, version in BUILT_IN.items():
             if kind not in (*_NEVER_LISTED, "Pod", _CRD):
                 yield kind, self.objects(version, kind)
@@ -67,7 +65,8 @@ class _Listing:
         """Pods outweigh all else, and only a bare one needs more than its metadata."""
         outlines = self.objects("v1", "Pod", metadata_only=True)
         bare = any(
-            owner_of(pod).tool != "an operator" and not self.scope.is_system(Ref.of(pod).namespace)
+            owner_of(pod).tool is not Tool.OPERATOR
+            and not self.scope.is_system(Ref.of(pod).namespace)
             for pod in outlines
         )
         if bare:

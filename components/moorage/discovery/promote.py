@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from moorage.base.problems import Json, Problem, Refused, refuse_if_any, suggest
+from moorage.base.problems import Json, Problem, Refused, refuse_if_any, suggest, warning
 from moorage.discovery.discover import Outcome, password_warnings, relate
 from moorage.discovery.editing import put
 from moorage.discovery.entries import Extension, Found, extension, found_in, unplaced
@@ -64,7 +64,15 @@ def promote(
     namespace = name if whole else namespace
     if system_namespace(namespace):
         message = f"Karmada ignores the namespace {namespace}, so nothing in it can be federated."
-        raise Refused(Problem(None, message, "Adopt it as `managed`, with `moorage discover -n`."))
+        raise Refused(
+            Problem(
+                "cannot-federate",
+                namespace,
+                None,
+                message,
+                "Adopt it as `managed`, with `moorage discover -n`.",
+            )
+        )
     inventory = take_stock(sources, Scope((namespace,)), files.project.base, progress)
     users = relate(files, inventory)
     asked = (
@@ -74,7 +82,13 @@ def promote(
     )
     if not asked:
         raise Refused(
-            Problem(None, f"The namespace {namespace} holds nothing to promote.", "Check its name.")
+            Problem(
+                "not-found",
+                namespace,
+                None,
+                f"The namespace {namespace} holds nothing to promote.",
+                "Check its name.",
+            )
         )
     groups = groups_of(inventory, users, stack.objects)
     declared = files.declared()
@@ -113,10 +127,14 @@ def _find(inventory: Inventory, kind: str, name: str, clusters: list[str]) -> Re
 
     if kind.lower().removesuffix("s") == "secret":
         fix = f"Name it in a workload's entry: `secrets: {{{name}: {{from: live}}}}`."
-        raise Refused(Problem(None, "A Secret is never copied into the files.", fix))
+        raise Refused(
+            Problem("cannot-promote", name, None, "A Secret is never copied into the files.", fix)
+        )
     ref = min(filter(named, inventory.copies), key=lambda each: not each.built_in, default=None)
     if ref is None and (skipped := next((key for key in inventory.skipped if named(key[0])), None)):
-        raise Refused(Problem(None, f"{skipped[0]} cannot be promoted. {skipped[1]}."))
+        raise Refused(
+            Problem("cannot-promote", name, None, f"{skipped[0]} cannot be promoted. {skipped[1]}.")
+        )
     if lacking := [
         cluster for cluster in clusters if not ref or cluster not in inventory.copies[ref]
     ]:
@@ -126,7 +144,15 @@ def _find(inventory: Inventory, kind: str, name: str, clusters: list[str]) -> Re
             if is_kind(kind, each.kind, each.api_version) and each != ref
         ]
         fix = suggest(name, alike) or "Check the kind, the name and -n."
-        raise Refused(Problem(None, f'There is no {kind} "{name}" in {", ".join(lacking)}.', fix))
+        raise Refused(
+            Problem(
+                "not-found",
+                name,
+                None,
+                f'There is no {kind} "{name}" in {", ".join(lacking)}.',
+                fix,
+            )
+        )
     assert ref
     return ref
 
@@ -150,7 +176,15 @@ def _extension(files: StackFiles, key: str, inventory: Inventory, cluster: str) 
     if isinstance(result := extension(declared, inventory, cluster), Extension):
         return result
     message = f"{cluster} cannot be added to {key} as it runs there, since {result}."
-    raise Refused(Problem(declared[0].workload.entry.at("placement"), message, "Add it by hand."))
+    raise Refused(
+        Problem(
+            "cannot-promote",
+            key,
+            declared[0].workload.entry.at("placement"),
+            message,
+            "Add it by hand.",
+        )
+    )
 
 
 def _federating(extend: Callable[[Any], None]) -> Callable[[Any], None]:
@@ -180,7 +214,9 @@ def _validate(files: StackFiles, outcome: Outcome) -> None:
 
 def _other_owners(workloads: Mapping[str, Found]) -> list[Problem]:
     return [
-        Problem(
+        warning(
+            "other-owner",
+            key,
             None,
             f"{owner} writes {key}, so `pulumi up` refuses it until you allow that.",
             owner.letting_go,

@@ -40,7 +40,9 @@ def _uses(ref: Ref, body: Json) -> Iterator[Ref]:
         yield from _named("Service", ref.namespace, dig(body, "spec", "serviceName"))
     elif ref.kind in ("RoleBinding", "ClusterRoleBinding"):
         kind = "Role" if dig(body, "roleRef", "kind") == "Role" else "ClusterRole"
-        yield from _named(kind, ref.namespace * (kind == "Role"), dig(body, "roleRef", "name"))
+        yield from _named(
+            kind, ref.namespace if kind == "Role" else "", dig(body, "roleRef", "name")
+        )
 
 
 def _serves(ref: Ref, body: Json, pods: "_Pods") -> Iterator[Ref]:

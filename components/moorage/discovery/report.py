@@ -2,17 +2,19 @@
 
 from collections import defaultdict
 
+from moorage.base.problems import counted
 from moorage.discovery import skipping
 from moorage.discovery.discover import Outcome
 from moorage.discovery.entries import Found
 from moorage.kube.references import Owner
-from moorage.reports.text import counted, one_line, table
+from moorage.model.workload_config import Mode
+from moorage.reports.text import one_line, table
 
 _TOO_MANY_TO_NAME = (skipping.MADE_BY_A_CONTROLLER, skipping.MADE_BY_THE_CLUSTER, skipping.SYSTEM)
 _NAMED_AT_MOST = 10
 
 
-def discovery_text(outcome: Outcome, verbose: bool, mode: str = "") -> str:
+def discovery_text(outcome: Outcome, verbose: bool, mode: Mode | None = None) -> str:
     parts = []
     if outcome.clusters:
         parts.append(f"New clusters: {', '.join(outcome.clusters)}")
@@ -30,7 +32,7 @@ def discovery_text(outcome: Outcome, verbose: bool, mode: str = "") -> str:
     return "\n\n".join(parts)
 
 
-def _row(key: str, found: Found, mode: str) -> tuple[str, ...]:
+def _row(key: str, found: Found, mode: Mode | None) -> tuple[str, ...]:
     placement = found.folded.placement
     weights = [f"{name}:{count}" for name, count in placement.get("weights", {}).items()]
     return (
@@ -63,6 +65,8 @@ def _skipped(outcome: Outcome, verbose: bool) -> str:
     lines = ["Skipped:"]
     for reason, named in sorted(by_reason.items()):
         brief = reason in _TOO_MANY_TO_NAME and len(named) > _NAMED_AT_MOST and not verbose
-        lines += [f"  {reason}: {counted(len(named), 'object')}{' (-v names them)' * brief}"]
+        lines += [
+            f"  {reason}: {counted(len(named), 'object')}{' (-v names them)' if brief else ''}"
+        ]
         lines += [] if brief else named
     return "\n".join(lines)

@@ -5,8 +5,16 @@ from fnmatch import fnmatchcase
 
 from moorage.base.problems import Json
 from moorage.kube import karmada_api
-from moorage.kube.objects import Ref, annotations, dig, labels, maps_at, system_namespace
-from moorage.kube.references import Owner
+from moorage.kube.objects import (
+    Ref,
+    annotations,
+    built_in_kind,
+    dig,
+    labels,
+    maps_at,
+    system_namespace,
+)
+from moorage.kube.references import Owner, Tool
 
 SECRET = "A Secret is referenced, never copied"
 MADE_BY_A_CONTROLLER = "A controller makes it from its owner"
@@ -66,9 +74,9 @@ def is_custom(group: str, kind: str) -> bool:
     return group in _APPLICATION_GROUPS or ("." in group and not machinery)
 
 
-def reason_to_skip(ref: Ref, body: Json, owner: Owner, scope: Scope) -> str:
-    """What the object alone tells. Empty if it can be declared."""
-    kind = ref.kind if ref.built_in else ""
+def reason_to_skip(ref: Ref, body: Json, owner: Owner, scope: Scope) -> str | None:
+    """Why an object cannot be declared, as far as it alone tells."""
+    kind = built_in_kind(body)
     if scope.is_system(ref.namespace):
         return SYSTEM
     if scope.skips(ref):
@@ -77,9 +85,9 @@ def reason_to_skip(ref: Ref, body: Json, owner: Owner, scope: Scope) -> str:
         return SECRET
     if kind == "Namespace":
         return "A namespace is made where it is missing, and is never deleted"
-    if owner.tool == "an operator":
+    if owner.tool is Tool.OPERATOR:
         return MADE_BY_A_CONTROLLER
-    if owner.tool == "an AKS add-on":
+    if owner.tool is Tool.ADD_ON:
         return "An AKS add-on owns it; change it through the cluster's spec"
     if _made_by_the_cluster(ref, body):
         return MADE_BY_THE_CLUSTER
@@ -95,7 +103,7 @@ def reason_to_skip(ref: Ref, body: Json, owner: Owner, scope: Scope) -> str:
         return "It has finished, and would run again if it were declared and then cleaned up"
     if kind == "ConfigMap" and labels(body).get("owner") == "helm":
         return "It is Helm's record of a release"
-    return ""
+    return None
 
 
 def _made_by_the_cluster(ref: Ref, body: Json) -> bool:
@@ -109,7 +117,7 @@ def _made_by_the_cluster(ref: Ref, body: Json) -> bool:
     )
 
 
-def _finished(kind: str, body: Json) -> bool:
+def _finished(kind: str | None, body: Json) -> bool:
     if kind == "Pod":
         return dig(body, "status", "phase") in ("Succeeded", "Failed")
     return kind == "Job" and any(

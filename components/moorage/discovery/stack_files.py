@@ -36,7 +36,8 @@ class StackFiles:
     def add_spec(self, cluster: str, text: str) -> str:
         """Returns the path for the stack file."""
         names = (
-            f"{self.folder}/clusters/{cluster}{f'-{n}' * (n > 1)}.yaml" for n in range(1, 1000)
+            f"{self.folder}/clusters/{cluster}{f'-{n}' if n > 1 else ''}.yaml"
+            for n in range(1, 1000)
         )
         path = next(filter(self._is_free, names))
         self.draft.files[self.project.stack_folder / path] = text
@@ -76,7 +77,9 @@ class StackFiles:
             return added
         if self.listed is None:
             # Pulumi hands the config over in one variable, whose size the system limits.
-            names = (f"{self.folder}/workloads{f'-{n}' * (n > 1)}.yaml" for n in range(1, 1000))
+            names = (
+                f"{self.folder}/workloads{f'-{n}' if n > 1 else ''}.yaml" for n in range(1, 1000)
+            )
             self.listed = self._config["moorage:workloads"] = next(filter(self._is_free, names))
             if not self.is_new:
                 self._edit_config(lambda config: put(config, **{"moorage:workloads": self.listed}))

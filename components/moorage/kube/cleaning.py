@@ -100,11 +100,12 @@ def portable(body: Json) -> Json:
     return result
 
 
-def without_nulls(value: Any) -> Any:
-    """To the API server null is absent, and in a patch it would remove."""
+def without_nulls(value: Any, untouched: str | None = None) -> Any:
+    """Drop null fields, except below the key `untouched`. In a patch they would remove."""
     if isinstance(value, dict):
-        return {key: without_nulls(item) for key, item in value.items() if item is not None}
-    return [without_nulls(item) for item in value] if isinstance(value, list) else value
+        given = ((key, item) for key, item in value.items() if item is not None)
+        return {k: item if k == untouched else without_nulls(item, untouched) for k, item in given}
+    return [without_nulls(item, untouched) for item in value] if isinstance(value, list) else value
 
 
 def without_node_ports(service: Json) -> Json:

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -43,6 +43,7 @@ _LEFT_TO_THE_CLUSTER = {
     "HorizontalPodAutoscaler": ("metrics",),
 }
 _SHOWN_CHARACTERS = 120
+_SHOWN_DIFFERENCES = 8
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class Difference:
     wanted: Any
     found: Any
     secret: bool = False
+    reordered: bool = False
+    """A list has the same items in another order."""
 
     @property
     def extra(self) -> bool:
@@ -82,9 +85,9 @@ def differences(wanted: Json, found: Json) -> list[Difference]:
     left, right = canonical(filled_from(wanted, found)), canonical(found)
     kind = built_in_kind(wanted)
     return [
-        Difference(path, field.lstrip("."), a, b, kind == "Secret")
-        for path, field, a, b in _walk(left, right, (), "")
-        if not _same_quantity(kind, path, a, b)
+        replace(each, secret=True) if kind == "Secret" else each
+        for each in _walk(left, right, (), "")
+        if not _same_quantity(kind, each.path, each.wanted, each.found)
     ]
 
 
@@ -92,7 +95,7 @@ def canonical(body: Json) -> Json:
     result = with_defaults(content(body))
     # Set on a template whenever an autoscaler is found, so it says nothing of the content.
     labels(result).pop(marks.RETAIN_REPLICAS, None)
-    if built_in_kind(body) not in ("", "CustomResourceDefinition"):
+    if built_in_kind(body) not in (None, "CustomResourceDefinition"):
         result = _tidy(result)
     result["metadata"] = {"labels": {}, "annotations": {}, **result["metadata"]}
     return result
@@ -144,9 +147,7 @@ def _tidy(value: Any, key: str = "") -> Any:
     return result
 
 
-def _walk(
-    left: Any, right: Any, path: KeyPath, field: str
-) -> Iterator[tuple[KeyPath, str, Any, Any]]:
+def _walk(left: Any, right: Any, path: KeyPath, field: str) -> Iterator[Difference]:
     if left == right:
         return
     if isinstance(left, dict) and isinstance(right, dict):
@@ -156,17 +157,18 @@ def _walk(
     elif isinstance(left, list) and isinstance(right, list):
         yield from _walk_lists(left, right, path, field)
     else:
-        yield path, field, left, right
+        yield Difference(path, field.lstrip("."), left, right)
 
 
 def _walk_lists(
     left: list[Any], right: list[Any], path: KeyPath, field: str
-) -> Iterator[tuple[KeyPath, str, Any, Any]]:
+) -> Iterator[Difference]:
     ours, theirs = _names(left), _names(right)
     if ours is not None and theirs is not None:
         shared = [name for name in ours if name in theirs]
         if shared != [name for name in theirs if name in ours]:
-            yield path, f"the order of {field.lstrip('.')}", list(ours), list(theirs)
+            order = f"the order of {field.lstrip('.')}"
+            yield Difference(path, order, list(ours), list(theirs), reordered=True)
         for name, index in (theirs | ours).items():
             a = dig(left, ours[name]) if name in ours else None
             b = dig(right, theirs[name]) if name in theirs else None
@@ -175,7 +177,7 @@ def _walk_lists(
         for index, (a, b) in enumerate(zip(left, right, strict=True)):
             yield from _walk(a, b, (*path, index), f"{field}[{index}]")
     else:
-        yield path, field, left, right
+        yield Difference(path, field.lstrip("."), left, right)
 
 
 def _names(items: list[Any]) -> dict[str, int] | None:
@@ -187,7 +189,7 @@ def _names(items: list[Any]) -> dict[str, int] | None:
     return names if len(names) == len(items) else None
 
 
-def _same_quantity(kind: str, path: KeyPath, left: Any, right: Any) -> bool:
+def _same_quantity(kind: str | None, path: KeyPath, left: Any, right: Any) -> bool:
     amounts = path[0] == "spec" and (
         path[-1] in ("sizeLimit", "divisor", "averageValue")
         or path[-2:-1] in (("limits",), ("requests",))
@@ -207,3 +209,10 @@ def _notation(value: object) -> str:
     if amount and re.search(r"[eE][-+]?[0-9]", text) and (amount % 1000 == 0 or amount % 1):
         return "exponent"
     return "decimal"
+
+
+def listed(changes: Sequence[Difference], wanted: str = "in the files", found: str = "live") -> str:
+    """The first few differences in words, and how many more there are."""
+    shown = [each.describe(wanted, found) for each in changes[:_SHOWN_DIFFERENCES]]
+    more = len(changes) - len(shown)
+    return "; ".join([*shown, f"and {more} more"] if more else shown)

@@ -34,16 +34,16 @@ def holds(live: Json, condition: str) -> bool:
     return any((each.get("type"), each.get("status")) == (condition, "True") for each in conditions)
 
 
-def unsettled(live: Json) -> str:
+def unsettled(live: Json) -> str | None:
     """Why a rollout or a scaling is not finished; nothing if it is."""
     kind = built_in_kind(live)
     if kind == "Pod":
         done = holds(live, "Ready") or dig(live, "status", "phase") == "Succeeded"
-        return "" if done else "not ready"
+        return None if done else "not ready"
     if kind == "CustomResourceDefinition":
-        return "" if holds(live, "Established") else "not established"
+        return None if holds(live, "Established") else "not established"
     if kind not in ("Deployment", "StatefulSet", "DaemonSet"):
-        return ""
+        return None
     if _count(live, "observedGeneration") < live["metadata"].get("generation", 0):
         return "not seen by its controller yet"
     wanted = wanted_pods(live) or 0
@@ -55,7 +55,7 @@ def unsettled(live: Json) -> str:
         return f"{updated} of {due} pods are new"
     if available < wanted:
         return f"{available} of {wanted} pods are ready"
-    return f"{surplus} old pods remain" if surplus > 0 else ""
+    return f"{surplus} old pods remain" if surplus > 0 else None
 
 
 def held_back(body: Json) -> int:

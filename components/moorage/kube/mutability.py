@@ -1,10 +1,12 @@
 """Which fields cannot change in place, to the API server and to Pulumi's provider."""
 
+from collections.abc import Iterable
+
 from moorage.base.problems import Json
 from moorage.kube.comparing import Difference
 from moorage.kube.objects import built_in_kind
 
-_IMMUTABLE = {
+_IMMUTABLE: dict[str | None, tuple[str, ...]] = {
     "Deployment": ("spec.selector",),
     "DaemonSet": ("spec.selector",),
     "StatefulSet": (
@@ -23,7 +25,7 @@ _IMMUTABLE = {
     "Secret": ("type",),
 }
 # The API server takes a change of these, and the provider would still replace the object.
-_REPLACED_BY_THE_PROVIDER = {
+_REPLACED_BY_THE_PROVIDER: dict[str | None, tuple[str, ...]] = {
     "StatefulSet": ("spec.revisionHistoryLimit",),
     "Job": ("spec.parallelism",),
     "Service": ("spec.clusterIPs",),
@@ -34,7 +36,12 @@ _REPLACED_BY_THE_PROVIDER = {
 }
 
 
-def needs_replacement(live: Json, change: Difference) -> bool:
+def needing_replacement(live: Json, changes: Iterable[Difference]) -> list[Difference]:
+    """The changes that the API server does not take in place."""
+    return [each for each in changes if _needs_replacement(live, each)]
+
+
+def _needs_replacement(live: Json, change: Difference) -> bool:
     if built_in_kind(live) == "Pod" and change.path[0] == "spec":
         return not _pod_takes(change)
     if change.path == ("spec", "clusterIP") and None in (change.wanted, change.found):
@@ -44,7 +51,7 @@ def needs_replacement(live: Json, change: Difference) -> bool:
 
 def hidden_from_provider(body: Json) -> tuple[str, ...]:
     """With these ignored, the provider never plans a replacement, which would delete first."""
-    kind = built_in_kind(body) or (body["kind"] if body["apiVersion"] == "v1" else "")
+    kind = built_in_kind(body) or (body["kind"] if body["apiVersion"] == "v1" else None)
     return _IMMUTABLE.get(kind, ()) + _REPLACED_BY_THE_PROVIDER.get(kind, ()) + _frozen(body)
 
 

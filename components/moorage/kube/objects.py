@@ -40,7 +40,7 @@ _CLUSTER_SCOPED = frozenset(
         *("PriorityClass", "RuntimeClass", "StorageClass", "ValidatingWebhookConfiguration"),
     }
 )
-_POD_PATHS = {
+_POD_PATHS: dict[str | None, tuple[str, ...]] = {
     **dict.fromkeys(("Deployment", "StatefulSet", "DaemonSet", "Job"), ("spec", "template")),
     "CronJob": ("spec", "jobTemplate", "spec", "template"),
     "Pod": (),
@@ -99,11 +99,11 @@ def maps_at(data: Any, *path: str) -> Iterator[Json]:
     )
 
 
-def built_in_kind(body: Json) -> str:
+def built_in_kind(body: Json) -> str | None:
     """The kind, or nothing for a custom resource: Knative has a Service too."""
     kind: str = body["kind"]
     group = body["apiVersion"].rpartition("/")[0]
-    return kind if kind in BUILT_IN and BUILT_IN[kind].rpartition("/")[0] == group else ""
+    return kind if kind in BUILT_IN and BUILT_IN[kind].rpartition("/")[0] == group else None
 
 
 def cluster_scoped(kind: str) -> bool:

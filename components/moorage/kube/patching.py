@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+import jsonpointer
+
 from moorage.base.problems import Json
 from moorage.kube.objects import copied, dig
 
@@ -17,7 +19,7 @@ _MERGE_KEYS = {
 }
 
 
-def merge(base: Any, patch: Any, key: str = "") -> Any:
+def merge(base: Any, patch: Any, key: str = "", lists_by_name: bool = True) -> Any:
     """Maps merge, null removes, named lists merge by name, and any other list is replaced."""
     if isinstance(patch, dict):
         result = dict(base) if isinstance(base, dict) else {}
@@ -25,9 +27,9 @@ def merge(base: Any, patch: Any, key: str = "") -> Any:
             if value is None:
                 result.pop(name, None)
             else:
-                result[name] = merge(result.get(name), value, name)
+                result[name] = merge(result.get(name), value, name, lists_by_name)
         return result
-    if not isinstance(patch, list):
+    if not (isinstance(patch, list) and lists_by_name):
         return patch
     if key not in _MERGE_KEYS or _REPLACE in patch or not isinstance(base, list):
         return [copied(item) for item in patch if dig(item, DIRECTIVE) is None]
@@ -94,7 +96,7 @@ def operations(base: Any, target: Any, pointer: str = "") -> Iterator[Json]:
     """
     if isinstance(base, dict) and isinstance(target, dict):
         for key in sorted(base.keys() | target.keys()):
-            path = f"{pointer}/{escape(key)}"
+            path = f"{pointer}/{jsonpointer.escape(key)}"
             if key not in target:
                 yield {"operator": "remove", "path": path}
             elif key not in base:
@@ -106,10 +108,6 @@ def operations(base: Any, target: Any, pointer: str = "") -> Iterator[Json]:
             yield from operations(old, new, f"{pointer}/{index}")
     elif not same(base, target):
         yield {"operator": "replace", "path": pointer, "value": target}
-
-
-def escape(key: str) -> str:
-    return key.replace("~", "~0").replace("/", "~1")
 
 
 def _aligned(base: list[Any], target: list[Any]) -> bool:

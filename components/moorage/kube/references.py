@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import StrEnum
 
 from moorage.base.problems import Json
 from moorage.kube import marks
@@ -85,9 +86,19 @@ def scale_target(body: Json) -> Ref | None:
     return Ref.named(kind, namespace, target["name"], version or "v1")
 
 
+class Tool(StrEnum):
+    KUBECTL = "kubectl"
+    OPERATOR = "an operator"
+    ADD_ON = "an AKS add-on"
+    KARMADA = "Karmada"
+    ARGO_CD = "Argo CD"
+    FLUX = "Flux"
+    HELM = "Helm"
+
+
 @dataclass(frozen=True)
 class Owner:
-    tool: str
+    tool: Tool
     name: str = ""
     letting_go: str = ""
     """The steps that make the tool let go without deleting anything."""
@@ -96,7 +107,7 @@ class Owner:
         return f"{self.tool} ({self.name})" if self.name else self.tool
 
 
-KUBECTL = Owner("kubectl")
+KUBECTL = Owner(Tool.KUBECTL)
 
 
 def owner_of(body: Json) -> Owner:
@@ -106,19 +117,19 @@ def owner_of(body: Json) -> Owner:
     managers = {entry.get("manager") for entry in maps_at(body, "metadata", "managedFields")}
     if parent := next(maps_at(body, "metadata", "ownerReferences"), None):
         steps = "Declare that object instead: its controller would undo every change to this one."
-        return Owner("an operator", f"{parent.get('kind')}/{parent.get('name')}", steps)
+        return Owner(Tool.OPERATOR, f"{parent.get('kind')}/{parent.get('name')}", steps)
     if (
         "addonmanager.kubernetes.io/mode" in tags
         or tags.get("kubernetes.azure.com/managedby") == "aks"
     ):
-        return Owner("an AKS add-on", "", "Change it through the cluster's spec: AKS rewrites it.")
+        return Owner(Tool.ADD_ON, "", "Change it through the cluster's spec: AKS rewrites it.")
     if tags.get(marks.KARMADA_MANAGED) == "true":
         steps = (
             "Point moorage:controlPlane.kubeconfig at that Karmada and use mode: federated; or set "
             "preserveResourcesOnDeletion on its policy, wait for the Works to show it, and delete "
             "its template."
         )
-        return Owner("Karmada", tags.get("propagationpolicy.karmada.io/name", ""), steps)
+        return Owner(Tool.KARMADA, tags.get("propagationpolicy.karmada.io/name", ""), steps)
     tracked = tags.get("argocd.argoproj.io/tracking-id", "").partition(":")[0]
     app = tracked or tags.get("argocd.argoproj.io/instance")
     if app or managers & {"argocd-controller", "argocd-application-controller"}:
@@ -127,7 +138,7 @@ def owner_of(body: Json) -> Owner:
             f"Run `argocd app delete {app or 'APPLICATION'} --cascade=false`. If an ApplicationSet "
             "made it, first set preserveResourcesOnDeletion there and take it out of the generator."
         )
-        return Owner("Argo CD", app, steps)
+        return Owner(Tool.ARGO_CD, app, steps)
     for group, kind in (("helm", "helmrelease"), ("kustomize", "kustomization")):
         if name := tags.get(f"{group}.toolkit.fluxcd.io/name"):
             home = tags.get(f"{group}.toolkit.fluxcd.io/namespace", "flux-system")
@@ -135,12 +146,12 @@ def owner_of(body: Json) -> Owner:
                 f"Run `flux suspend {kind} {name} -n {home}`, then remove that {kind} from git: "
                 "Flux deletes nothing for one that is suspended."
             )
-            return Owner("Flux", name, steps)
+            return Owner(Tool.FLUX, name, steps)
     if release := tags.get("meta.helm.sh/release-name"):
         home = tags.get("meta.helm.sh/release-namespace", namespace)
         steps = (
             f"Never run `helm uninstall`. Stop upgrading the release, then make Helm forget it: "
             f"`kubectl delete secret -n {home} -l owner=helm,name={release}`."
         )
-        return Owner("Helm", release, steps)
+        return Owner(Tool.HELM, release, steps)
     return KUBECTL

@@ -5,7 +5,6 @@ import copy
 import json
 import logging
 import threading
-import time
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -14,6 +13,7 @@ from kubernetes.client import Configuration
 from kubernetes.client.rest import RESTClientObject
 from kubernetes.config.kube_config import KubeConfigLoader
 
+from moorage.base.codes import Code
 from moorage.base.problems import CannotRun, Json, Place, Problem
 from moorage.kube.objects import Ref
 
@@ -22,8 +22,19 @@ _TIMEOUT = urllib3.Timeout(connect=10, read=60)
 _ATTEMPTS = 6
 _REHEARSAL = "?dryRun=All&fieldValidation=Strict"
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+_OTHER_FAILURE: tuple[Code, str] = ("api-error", "")
+_REFUSALS: dict[int, tuple[Code, str]] = {
+    401: ("cannot-log-in", "Log in again, or renew the credentials."),
+    403: ("forbidden", "Grant this identity the permissions in docs/permissions.md."),
+}
 # The loader shares temporary files between clients, and reports through the root logger.
 _LOADING = threading.Lock()
+
+
+class _Retry(urllib3.Retry):
+    def is_retry(self, method: str, status_code: int, has_retry_after: bool = False) -> bool:
+        """A throttled request was not carried out, so any method may be sent again."""
+        return status_code == 429
 
 
 class ApiError(CannotRun):
@@ -42,6 +53,13 @@ class Client:
 
     def serves(self, api_version: str, kind: str) -> bool:
         return kind in self._kinds(api_version)
+
+    def require_kubernetes(self) -> None:
+        """Raise for a server that serves no kinds, which would look like an empty cluster."""
+        if not self.serves("v1", "Namespace"):
+            message = f"{self.name} does not answer as a Kubernetes API server."
+            fix = "Check the server in its kubeconfig."
+            raise CannotRun(Problem("not-kubernetes", self.name, self._place, message, fix))
 
     def namespaced(self, api_version: str, kind: str) -> bool:
         return bool(self._resource(api_version, kind)["namespaced"])
@@ -90,12 +108,16 @@ class Client:
 
     def create(self, body: Json, dry_run: bool = False) -> Json:
         path = self._path(body["apiVersion"], body["kind"], body["metadata"].get("namespace"))
-        return self._request("POST", path + _REHEARSAL * dry_run, f"create {body['kind']}", body)
+        return self._request(
+            "POST", path + _REHEARSAL if dry_run else path, f"create {body['kind']}", body
+        )
 
     def replace(self, body: Json, dry_run: bool = False) -> Json:
         meta = body["metadata"]
         path = self._path(body["apiVersion"], body["kind"], meta.get("namespace"), meta["name"])
-        return self._request("PUT", path + _REHEARSAL * dry_run, f"update {body['kind']}", body)
+        return self._request(
+            "PUT", path + _REHEARSAL if dry_run else path, f"update {body['kind']}", body
+        )
 
     def patch(
         self, api_version: str, kind: str, name: str, namespace: str | None, merge_patch: Json
@@ -141,7 +163,16 @@ class Client:
         # Its CRD may be on the way.
         self._resources.pop(api_version, None)
         message = f"{self.name} does not serve {kind} in {api_version}."
-        raise ApiError(404, Problem(self._place, message, "Check the name, or install its CRD."))
+        raise ApiError(
+            404,
+            Problem(
+                "kind-not-served",
+                self.name,
+                self._place,
+                message,
+                "Check the name, or install its CRD.",
+            ),
+        )
 
     def _path(self, api_version: str, kind: str, namespace: str | None, name: str = "") -> str:
         resource = self._resource(api_version, kind)
@@ -152,12 +183,7 @@ class Client:
     def _request(
         self, method: str, path: str, action: str, body: Json | None = None, headers: Any = None
     ) -> Json:
-        for attempt in range(1, _ATTEMPTS + 1):
-            response = self._send(method, path, body, headers or {})
-            if response.status != 429 or attempt == _ATTEMPTS:
-                break
-            asked = response.headers.get("Retry-After", "")
-            time.sleep(min(int(asked) if asked.isdigit() else attempt, 30))
+        response = self._send(method, path, body, headers or {})
         try:
             answer = json.loads(response.data)
         except ValueError:
@@ -166,11 +192,8 @@ class Client:
             return answer
         reason = answer.get("message", "") if isinstance(answer, dict) else "not an API answer"
         message = f"Cannot {action} in {self.name} ({response.status}): {reason}."
-        fix = {
-            401: "Log in again, or renew the credentials.",
-            403: "Grant this identity the permissions in docs/permissions.md.",
-        }.get(response.status, "")
-        raise ApiError(response.status, Problem(self._place, message, fix))
+        code, fix = _REFUSALS.get(response.status, _OTHER_FAILURE)
+        raise ApiError(response.status, Problem(code, self.name, self._place, message, fix))
 
     def _send(self, method: str, path: str, body: Json | None, headers: dict[str, str]) -> Any:
         sent = {"Accept": "application/json", "Content-Type": "application/json", **headers}
@@ -183,7 +206,16 @@ class Client:
                 body=None if body is None else json.dumps(body),
                 headers=sent,
                 timeout=_TIMEOUT,
-                retries=urllib3.Retry(1, status=0, respect_retry_after_header=False),
+                retries=_Retry(
+                    total=None,
+                    connect=1,
+                    read=1,
+                    other=1,
+                    status=_ATTEMPTS - 1,
+                    backoff_factor=0.1,
+                    retry_after_max=30,
+                    raise_on_status=False,
+                ),
                 redirect=False,
             )
         except urllib3.exceptions.HTTPError as error:
@@ -192,7 +224,7 @@ class Client:
                 f"Cannot reach {self.name} at {self._settings.host}: {cause.__cause__ or cause}."
             )
             fix = "Check the route to it and its kubeconfig."
-            raise CannotRun(Problem(self._place, message, fix)) from None
+            raise CannotRun(Problem("unreachable", self.name, self._place, message, fix)) from None
 
     def _load(self, kubeconfig: Json) -> Any:
         settings = Configuration()
@@ -208,7 +240,9 @@ class Client:
                 logging.getLogger().removeHandler(failures)
         if failures.messages:
             message = f"Cannot log in to {self.name}: {failures.messages[0]}."
-            raise CannotRun(Problem(self._place, message, "Check that kubectl can."))
+            raise CannotRun(
+                Problem("cannot-log-in", self.name, self._place, message, "Check that kubectl can.")
+            )
         return settings
 
 

@@ -9,23 +9,40 @@ from moorage.base.document import parse_documents, read_document
 from moorage.base.problems import CannotRun, Json, Place, Problem, Refused, suggest
 from moorage.model.access import KubeconfigSource, one_context
 
+_SUBJECT = "kubeconfig"
 _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key")
 
 
-def resolve(source: KubeconfigSource, base: Path, place: Place | None) -> Json:
+def resolve_kubeconfig(source: KubeconfigSource, base: Path, place: Place | None) -> Json:
     """`base` is the folder to which `path` is relative."""
     files = _read(source, base, place)
     current = next((data.get("current-context") for data, _ in files), None)
     name = source.context or current
     if not name:
-        raise Refused(Problem(place, "The kubeconfig has no current context.", "Set `context`."))
+        raise Refused(
+            Problem(
+                "bad-kubeconfig",
+                _SUBJECT,
+                place,
+                "The kubeconfig has no current context.",
+                "Set `context`.",
+            )
+        )
     context, _ = _named(files, "context", name, place)
     cluster = _inlined(*_named(files, "cluster", context.get("cluster"), place), place)
     user = (
         _inlined(*_named(files, "user", context["user"], place), place) if "user" in context else {}
     )
     if not cluster.get("server"):
-        raise Refused(Problem(place, f'Context "{name}" has no server.', "Repair the kubeconfig."))
+        raise Refused(
+            Problem(
+                "bad-kubeconfig",
+                _SUBJECT,
+                place,
+                f'Context "{name}" has no server.',
+                "Repair the kubeconfig.",
+            )
+        )
     return one_context(name, cluster, user)
 
 
@@ -41,10 +58,22 @@ def _read(source: KubeconfigSource, base: Path, place: Place | None) -> list[tup
         paths = [Path(name) for name in listed.split(os.pathsep) if Path(name).is_file()]
         if not paths:
             fix = "Set KUBECONFIG, or name the file with `path`."
-            raise CannotRun(Problem(place, f"There is no kubeconfig at {listed}.", fix))
+            raise CannotRun(
+                Problem(
+                    "bad-kubeconfig", _SUBJECT, place, f"There is no kubeconfig at {listed}.", fix
+                )
+            )
         found = [(read_document(path, str(path), place).data or {}, path.parent) for path in paths]
     if not all(isinstance(data, dict) for data, _ in found):
-        raise Refused(Problem(place, "This is not a kubeconfig.", "Give the file's YAML text."))
+        raise Refused(
+            Problem(
+                "bad-kubeconfig",
+                _SUBJECT,
+                place,
+                "This is not a kubeconfig.",
+                "Give the file's YAML text.",
+            )
+        )
     return found
 
 
@@ -60,7 +89,9 @@ def _named(
                     return body, folder
                 known.append(str(entry.get("name")))
     message = f'The kubeconfig has no {kind} "{name}".'
-    raise CannotRun(Problem(place, message, suggest(str(name), known) or "Add it."))
+    raise CannotRun(
+        Problem("bad-kubeconfig", _SUBJECT, place, message, suggest(str(name), known) or "Add it.")
+    )
 
 
 def _inlined(entry: Json, folder: Path, place: Place | None) -> Json:
@@ -74,7 +105,9 @@ def _inlined(entry: Json, folder: Path, place: Place | None) -> Json:
                 ).decode()
             except OSError as error:
                 message = f"Cannot read the kubeconfig's {key} {entry[key]}: {error.strerror}."
-                raise CannotRun(Problem(place, message, "Repair the kubeconfig.")) from None
+                raise CannotRun(
+                    Problem("bad-kubeconfig", _SUBJECT, place, message, "Repair the kubeconfig.")
+                ) from None
     if entry.get("tokenFile"):
         result["tokenFile"] = str((folder / entry["tokenFile"]).absolute())
     command = (entry.get("exec") or {}).get("command", "")

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from moorage.base.problems import CannotRun, Json
 from moorage.kube.marks import GIVE_UP
+from moorage.kube.objects import Ref
 from moorage.live.client import ApiError, Client
-from moorage.live.control_plane import owned
 from moorage.live.waiting import wait_until
 
 REACH_SECONDS = 20
@@ -57,7 +57,7 @@ def answers(client: Client) -> bool:
 def remove_marks(member: Client, body: Json) -> None:
     """While they stay, any Karmada would take the object for its own."""
     with unless_gone():
-        metadata = (owned.fetch(member, body) or {}).get("metadata", {})
+        metadata = (member.read(Ref.of(body)) or {}).get("metadata", {})
         marks = {
             part: {
                 key: None

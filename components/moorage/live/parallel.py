@@ -4,19 +4,18 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from moorage.base.problems import CannotRun, MoorageError
+from moorage.base.problems import CannotRun, MoorageError, Refused
 
 T = TypeVar("T")
 _AT_ONCE = 16
 
 
-def in_parallel(names: Iterable[str], read: Callable[[str], T]) -> dict[str, T]:
-    """Every cluster's failure is reported, not only the first."""
+def in_parallel(names: Iterable[str], work: Callable[[str], T]) -> dict[str, T]:
+    """Do `work` for each name at once, and raise with every failure, not only the first."""
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        pending = {name: pool.submit(read, name) for name in names}
-    errors = [
-        error for each in pending.values() if isinstance(error := each.exception(), MoorageError)
-    ]
+        pending = {name: pool.submit(work, name) for name in names}
+    errors = [e for each in pending.values() if isinstance(e := each.exception(), MoorageError)]
     if len(errors) > 1:
-        raise CannotRun(*(problem for error in errors for problem in error.problems))
+        failure = CannotRun if any(isinstance(each, CannotRun) for each in errors) else Refused
+        raise failure(*(problem for error in errors for problem in error.problems))
     return {name: each.result() for name, each in pending.items()}

@@ -7,9 +7,6 @@ from typing import Any
 
 from moorage.base.problems import CannotRun, Problem
 from moorage.base.stack_state import StackState
-from moorage.load.project import NAMESPACE, Project, Secure, with_engine_values
-from moorage.load.stack_reader import load_stack
-from moorage.model.stack import Stack
 
 _SIGNATURE = "4dabf18193072939515e22adb298388d"
 _SECRET = "1b47061264138c4ac30d75fd1eb44270"
@@ -31,43 +28,43 @@ def export_state(root: Path, stack: str) -> StackState:
     )
 
 
-def load_decrypted(project: Project, stack: str) -> Stack:
-    """Pulumi is asked only if the stack file has secrets."""
-    config = project.read_config(stack)
-    if any(
-        _holds_secrets(value) for key, value in config.data.items() if key.startswith(NAMESPACE)
-    ):
-        found = _pulumi(project.root, stack, "config", "--json")
-        values = {key: each.get("objectValue", each.get("value")) for key, each in found.items()}
-        config = with_engine_values(config, values.get)
-    return load_stack(project, stack, config)
-
-
-def _holds_secrets(value: Any) -> bool:
-    children = (
-        value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    )
-    return isinstance(value, Secure) or any(map(_holds_secrets, children))
+def engine_config(root: Path, stack: str) -> dict[str, str]:
+    """The config that Pulumi hands to the program, with the project's and an environment's keys."""
+    return {
+        key: each.get("value") for key, each in _pulumi(root, stack, "config", "--json").items()
+    }
 
 
 def _pulumi(root: Path, stack: str, *words: str) -> Any:
     line = ["pulumi", *words, "--show-secrets", f"--stack={stack}", "--non-interactive"]
     try:
         done = subprocess.run(
-            line, cwd=root, capture_output=True, text=True, check=False, timeout=_SECONDS
+            line, cwd=root, capture_output=True, encoding="utf-8", check=False, timeout=_SECONDS
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         message = (
             f"Cannot run `pulumi {' '.join(words)}`: {getattr(error, 'strerror', 'it hangs')}."
         )
         raise CannotRun(
-            Problem(None, message, "Put Pulumi on PATH, and log in to its backend.")
+            Problem(
+                "pulumi-failed",
+                stack,
+                None,
+                message,
+                "Put Pulumi on PATH, and log in to its backend.",
+            )
         ) from None
     if done.returncode:
         failure = NoSuchStack if "no stack named" in done.stderr else CannotRun
         message = f"Cannot read the stack {stack}: {done.stderr.strip().removeprefix('error: ')}."
         raise failure(
-            Problem(None, message, "Check `pulumi login`, and the stack's passphrase or key.")
+            Problem(
+                "pulumi-failed",
+                stack,
+                None,
+                message,
+                "Check `pulumi login`, and the stack's passphrase or key.",
+            )
         )
     return json.loads(done.stdout)
 

@@ -30,7 +30,9 @@ def wait_until(
         listed = "; ".join(line.rstrip(".") for line in waiting[:_SHOWN] + more)
         now = time.monotonic()
         if now - started >= seconds:
-            raise CannotRun(Problem(None, f"Waited {seconds:g} s for {what}: {listed}.", fix))
+            raise CannotRun(
+                Problem("timed-out", what, None, f"Waited {seconds:g} s for {what}: {listed}.", fix)
+            )
         if report and now - reported >= _REPORT_EVERY_SECONDS:
             report(f"Waiting for {what}: {listed}")
             reported = now

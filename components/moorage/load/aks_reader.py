@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from moorage.base.document import Document, read_document
-from moorage.base.problems import Problem
+from moorage.base.problems import warning
 from moorage.model.aks.aks_config import AksConfig
 from moorage.model.aks.declared_cluster import AksModel
 from moorage.model.aks.spec import parse_spec
@@ -18,7 +18,9 @@ def load_aks(
     document = read_document(base / config.spec, label_prefix + config.spec, where.at("spec"))
     spec = parse_spec(document)
     warnings = [
-        Problem(
+        warning(
+            "count-ignored",
+            name,
             document.at("pools", pool_name, "count"),
             f"{name}: the count of pool {pool_name} is ignored, since the autoscaler owns it.",
             "Remove the line.",

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from moorage.base.document import Document, KeyPath, read_document
-from moorage.base.problems import Problem, Refused, suggest
+from moorage.base.problems import Problem, Refused, suggest, warning
 from moorage.model.control_plane import chart, karmada_versions
 from moorage.model.control_plane.plane_config import ControlPlaneConfig, Membership
 
@@ -43,7 +43,9 @@ def check(
         fix = f"Add {_BLOCK}, or remove `join`."
         for name in members:
             message = f"{name} joins, but the stack has no control plane."
-            errors.append(Problem(clusters_doc.at(name, "join"), message, fix))
+            errors.append(
+                Problem("no-control-plane", name, clusters_doc.at(name, "join"), message, fix)
+            )
     elif config.kubeconfig:
         errors += _existing(config, control_plane_doc)
     else:
@@ -63,29 +65,57 @@ def _membership(name: str, cluster: Membership, doc: Document) -> Iterator[Probl
     ]
     for path, value in values:
         if value and not re.fullmatch(_LABEL_VALUE, value):
-            yield Problem(doc.at(*path), f'Karmada rejects "{value}" as a value.', _LABEL_RULE)
+            yield Problem(
+                "invalid-value",
+                name,
+                doc.at(*path),
+                f'Karmada rejects "{value}" as a value.',
+                _LABEL_RULE,
+            )
     keys: list[tuple[KeyPath, str]] = [
         *((("labels", key), key) for key in cluster.labels),
         *((("taints", index, "key"), taint.key) for index, taint in enumerate(cluster.taints)),
     ]
     for path, key in keys:
         if not re.fullmatch(rf"({_DNS_NAME}/)?{_LABEL_VALUE}", key):
-            yield Problem(doc.at(*path), f'Karmada rejects "{key}" as a key.', _LABEL_RULE)
+            yield Problem(
+                "invalid-value",
+                name,
+                doc.at(*path),
+                f'Karmada rejects "{key}" as a key.',
+                _LABEL_RULE,
+            )
     seen = set()
     for index, taint in enumerate(cluster.taints):
         place = doc.at("taints", index)
         if taint.key in _KARMADA_TAINTS:
-            yield Problem(place, f"Karmada sets and clears {taint.key}.", "Use a key of your own.")
+            yield Problem(
+                "invalid-value",
+                name,
+                place,
+                f"Karmada sets and clears {taint.key}.",
+                "Use a key of your own.",
+            )
         if (taint.key, taint.effect) in seen:
-            yield Problem(place, f"{name} has {taint.key}:{taint.effect} twice.", "Keep one.")
+            yield Problem(
+                "duplicate-key",
+                name,
+                place,
+                f"{name} has {taint.key}:{taint.effect} twice.",
+                "Keep one.",
+            )
         seen.add((taint.key, taint.effect))
     if cluster.api_endpoint is not None:
         if cluster.join == "pull":
             message = f"The control plane never calls {name}, a Pull member."
-            yield Problem(doc.at("apiEndpoint"), message, "Remove `apiEndpoint`.")
+            yield Problem(
+                "idle-setting", name, doc.at("apiEndpoint"), message, "Remove `apiEndpoint`."
+            )
         elif not _is_address(cluster.api_endpoint):
             message = f"The apiEndpoint of {name} is not an address."
-            yield Problem(doc.at("apiEndpoint"), message, "Write https://NAME:PORT.")
+            yield Problem(
+                "invalid-value", name, doc.at("apiEndpoint"), message, "Write https://NAME:PORT."
+            )
 
 
 def _member_name(
@@ -103,13 +133,19 @@ def _member_name(
             f'"{name}" cannot name a member. {reason} up to {limit} lower-case letters, '
             "digits and dashes."
         )
-        yield Problem(doc.at(), message, f'Call it "{usable}"; the cluster keeps its own name.')
+        yield Problem(
+            "invalid-name",
+            name,
+            doc.at(),
+            message,
+            f'Call it "{usable}"; the cluster keeps its own name.',
+        )
     elif name == "impersonator":
         message = 'A member named "impersonator" would share a ServiceAccount with the proxy.'
-        yield Problem(doc.at(), message, "Choose another name.")
+        yield Problem("invalid-name", name, doc.at(), message, "Choose another name.")
     elif (other := name.removesuffix("-impersonator")) != name and other in members:
         message = f"{name} and {other} would share a Secret in the control plane."
-        yield Problem(doc.at(), message, "Rename one of them.")
+        yield Problem("invalid-name", name, doc.at(), message, "Rename one of them.")
 
 
 def _existing(config: ControlPlaneConfig, doc: Document) -> Iterator[Problem]:
@@ -118,7 +154,7 @@ def _existing(config: ControlPlaneConfig, doc: Document) -> Iterator[Problem]:
         message = (
             f"`{key}` is for a Karmada that moorage installs; `kubeconfig` names one that exists."
         )
-        yield Problem(doc.at(key), message, "Keep one of the two.")
+        yield Problem("conflicting-settings", _BLOCK, doc.at(key), message, "Keep one of the two.")
 
 
 def _installed(
@@ -131,13 +167,25 @@ def _installed(
     for key in ("host", "version", "endpoint"):
         if not getattr(config, key):
             fix = "Add it, or name a Karmada that exists with `kubeconfig`."
-            yield Problem(doc.at(key), f'{_BLOCK} lacks "{key}".', fix)
+            yield Problem("missing-key", _BLOCK, doc.at(key), f'{_BLOCK} lacks "{key}".', fix)
     if config.host and config.host not in clusters:
         message = f'The host "{config.host}" is not in moorage:clusters.'
-        yield Problem(doc.at("host"), message, suggest(config.host, clusters) or "Add it there.")
+        yield Problem(
+            "unknown-cluster",
+            config.host,
+            doc.at("host"),
+            message,
+            suggest(config.host, clusters) or "Add it there.",
+        )
     elif config.host and clusters[config.host].join == "pull":
         message = f"{config.host} hosts the control plane, so it cannot run an agent too."
-        yield Problem(clusters_doc.at(config.host, "join"), message, "Use `join: push`.")
+        yield Problem(
+            "conflicting-settings",
+            config.host,
+            clusters_doc.at(config.host, "join"),
+            message,
+            "Use `join: push`.",
+        )
     yield from _version(config, doc)
     yield from _addresses(config, doc)
     yield from _service(config, doc)
@@ -145,38 +193,58 @@ def _installed(
     yield from _values(config.values, (), doc.child("values"))
     if not re.fullmatch(r"[1-9]\d*(\.\d+)?[MGT]i?", config.storage.size):
         message = f'"{config.storage.size}" is not a size for a volume.'
-        yield Problem(doc.at("storage", "size"), message, "Write it like 8Gi.")
+        yield Problem(
+            "invalid-value", _BLOCK, doc.at("storage", "size"), message, "Write it like 8Gi."
+        )
     lifetimes = config.certificates
     if (lifetimes.renew_before_days or 0) >= lifetimes.validity_days:
         message = "Every run would renew the certificates and restart Karmada."
         fix = f"Keep renewBeforeDays under validityDays, which is {lifetimes.validity_days}."
-        yield Problem(doc.at("certificates", "renewBeforeDays"), message, fix)
+        yield Problem(
+            "conflicting-settings", _BLOCK, doc.at("certificates", "renewBeforeDays"), message, fix
+        )
 
 
 def _version(config: ControlPlaneConfig, doc: Document) -> Iterator[Problem]:
     version = config.version
     if reason := karmada_versions.why_too_old(f"v{version.removeprefix('v')}"):
         fix = f"Use {karmada_versions.FLOOR}.0 or later."
-        yield Problem(doc.at("version"), f"Karmada {version} is too old: {reason}.", fix)
+        yield Problem(
+            "karmada-version",
+            _BLOCK,
+            doc.at("version"),
+            f"Karmada {version} is too old: {reason}.",
+            fix,
+        )
     elif version and not karmada_versions.minor_of(version):
         spelled = f"v{version}" if karmada_versions.minor_of(f"v{version}") else "v1.18.1"
         message = f'"{version}" does not name a release of Karmada.'
-        yield Problem(doc.at("version"), message, f"Write it like {spelled}.")
+        yield Problem(
+            "karmada-version", _BLOCK, doc.at("version"), message, f"Write it like {spelled}."
+        )
 
 
 def _addresses(config: ControlPlaneConfig, doc: Document) -> Iterator[Problem]:
     if config.endpoint and not _is_address(config.endpoint):
         fix = "Write https://NAME:PORT, with no user and no path."
-        yield Problem(doc.at("endpoint"), "The endpoint is not an address.", fix)
+        yield Problem(
+            "invalid-value", _BLOCK, doc.at("endpoint"), "The endpoint is not an address.", fix
+        )
     for index, name in enumerate(config.extra_names):
         if not (_is_host(name) or (name.startswith("*.") and _is_dns_name(name[2:]))):
             message = f'A certificate cannot name "{name}".'
             fix = "List each DNS name or IP address, with no port; only `*.NAME` is a wildcard."
-            yield Problem(doc.at("extraNames", index), message, fix)
+            yield Problem("invalid-value", _BLOCK, doc.at("extraNames", index), message, fix)
     domain = config.values.get("clusterDomain", "cluster.local")
     if not (isinstance(domain, str) and _is_dns_name(domain)):
         fix = "Write it like cluster.local."
-        yield Problem(doc.at("values", "clusterDomain"), "This is not a DNS name.", fix)
+        yield Problem(
+            "invalid-value",
+            _BLOCK,
+            doc.at("values", "clusterDomain"),
+            "This is not a DNS name.",
+            fix,
+        )
 
 
 def _service(config: ControlPlaneConfig, doc: Document) -> Iterator[Problem]:
@@ -187,7 +255,13 @@ def _service(config: ControlPlaneConfig, doc: Document) -> Iterator[Problem]:
     ):
         if given and service.type != kind:
             message = f"`{key}` does nothing for a {service.type} Service."
-            yield Problem(doc.at("service", key), message, f"Set `type: {kind}`, or remove it.")
+            yield Problem(
+                "idle-setting",
+                _BLOCK,
+                doc.at("service", key),
+                message,
+                f"Set `type: {kind}`, or remove it.",
+            )
     follows_endpoint = service.type == "NodePort" and not service.node_port
     if (
         follows_endpoint
@@ -195,7 +269,13 @@ def _service(config: ControlPlaneConfig, doc: Document) -> Iterator[Problem]:
         and config.endpoint_port not in _NODE_PORTS
     ):
         message = f"The endpoint's port {config.endpoint_port} is not a node port."
-        yield Problem(doc.at("service"), message, "Set `nodePort`, from 30000 to 32767.")
+        yield Problem(
+            "invalid-value",
+            _BLOCK,
+            doc.at("service"),
+            message,
+            "Set `nodePort`, from 30000 to 32767.",
+        )
 
 
 def _sources(config: ControlPlaneConfig, doc: Document, base: Path) -> Iterator[Problem]:
@@ -203,14 +283,28 @@ def _sources(config: ControlPlaneConfig, doc: Document, base: Path) -> Iterator[
         path = base / Path(config.chart).expanduser()
         if not ((path / "Chart.yaml").is_file() or (path.suffix == ".tgz" and path.is_file())):
             fix = "Give a repository's URL, an oci:// reference, or a chart's folder or .tgz."
-            yield Problem(doc.at("chart"), f"There is no chart at {config.chart}.", fix)
+            yield Problem(
+                "unreadable-file",
+                config.chart,
+                doc.at("chart"),
+                f"There is no chart at {config.chart}.",
+                fix,
+            )
     elif not re.fullmatch(r"(https?|oci)://[^/@\s]+(/\S*)?", config.chart):
         fix = "Write https://HOST/PATH or oci://HOST/PATH, with no user or password."
-        yield Problem(doc.at("chart"), "This is not the address of a chart.", fix)
+        yield Problem(
+            "invalid-value", _BLOCK, doc.at("chart"), "This is not the address of a chart.", fix
+        )
     registry = config.image_registry
     if registry is not None and not re.fullmatch(r"[\w.-]+(:\d+)?(/[\w.-]+)*", registry):
         fix = "Write it like example.azurecr.io/mirror, with no scheme."
-        yield Problem(doc.at("imageRegistry"), "This is not the name of a registry.", fix)
+        yield Problem(
+            "invalid-value",
+            _BLOCK,
+            doc.at("imageRegistry"),
+            "This is not the name of a registry.",
+            fix,
+        )
 
 
 def _values(values: Mapping[str, Any], parent: tuple[str, ...], doc: Document) -> Iterator[Problem]:
@@ -218,9 +312,13 @@ def _values(values: Mapping[str, Any], parent: tuple[str, ...], doc: Document) -
         path = (*parent, key)
         dotted, place = ".".join(path), doc.at(*path)
         if fix := chart.RESERVED_VALUES.get(dotted):
-            yield Problem(place, f"values.{dotted} cannot be set.", fix)
+            yield Problem(
+                "reserved-chart-value", _BLOCK, place, f"values.{dotted} cannot be set.", fix
+            )
         elif value is None:
             yield Problem(
+                "invalid-value",
+                _BLOCK,
                 place,
                 f"values.{dotted} is null.",
                 "Give it a value: releases of Pulumi's provider differ on null.",
@@ -228,10 +326,22 @@ def _values(values: Mapping[str, Any], parent: tuple[str, ...], doc: Document) -
         elif isinstance(value, dict):
             yield from _values(value, path, doc)
         elif any(reserved.startswith(f"{dotted}.") for reserved in chart.RESERVED_VALUES):
-            yield Problem(place, f"values.{dotted} is not valid.", "It should be a map.")
+            yield Problem(
+                "invalid-value",
+                _BLOCK,
+                place,
+                f"values.{dotted} is not valid.",
+                "It should be a map.",
+            )
         elif dotted == "controllerManager.controllers" and (off := _switched_off(str(value))):
             message = f"This switches off {', '.join(off)}, which joining and takeover need."
-            yield Problem(place, message, "Start the list with `*`, and leave them on.")
+            yield Problem(
+                "reserved-chart-value",
+                _BLOCK,
+                place,
+                message,
+                "Start the list with `*`, and leave them on.",
+            )
 
 
 def _switched_off(controllers: str) -> list[str]:
@@ -252,29 +362,53 @@ def _doubts(
             f"The descheduler does nothing for Pull members ({pulling}): it needs an estimator "
             "that reaches into the member."
         )
-        yield Problem(doc.at("components"), message, "Join by push where you need it.")
+        yield warning(
+            "idle-setting", _BLOCK, doc.at("components"), message, "Join by push where you need it."
+        )
     if pulling and config.service.type == "ClusterIP":
         message = f"Pull members ({pulling}) cannot reach a ClusterIP Service by themselves."
-        yield Problem(doc.at("service"), message, "Pass TLS through from the endpoint to it.")
+        yield warning(
+            "endpoint-mismatch",
+            _BLOCK,
+            doc.at("service"),
+            message,
+            "Pass TLS through from the endpoint to it.",
+        )
     port = {"NodePort": config.service.node_port, "LoadBalancer": _API_PORT}.get(
         config.service.type
     )
     if port and port != config.endpoint_port:
         message = f"The endpoint has port {config.endpoint_port}, but the Service has {port}."
-        yield Problem(doc.at("endpoint"), message, f"Use {port}, unless a proxy stands between.")
+        yield warning(
+            "endpoint-mismatch",
+            _BLOCK,
+            doc.at("endpoint"),
+            message,
+            f"Use {port}, unless a proxy stands between.",
+        )
     if (
         karmada_versions.minor_of(config.version) or karmada_versions.FLOOR
     ) > karmada_versions.NEWEST_TESTED:
         message = f"moorage was tested with Karmada up to {karmada_versions.NEWEST_TESTED}."
-        yield Problem(doc.at("version"), message, "Try this release on another stack first.")
+        yield warning(
+            "karmada-version",
+            _BLOCK,
+            doc.at("version"),
+            message,
+            "Try this release on another stack first.",
+        )
     for key in config.values:
         if key not in chart.SECTIONS:
             message = f'The chart is not known to read "{key}".'
-            yield Problem(doc.at("values", key), message, suggest(key, chart.SECTIONS))
+            yield warning(
+                "unknown-key", _BLOCK, doc.at("values", key), message, suggest(key, chart.SECTIONS)
+            )
     packaged = _chart_version(config, base)
     if packaged and packaged != config.version:
         message = f"The chart is {packaged} and brings its CRDs, but `version` is {config.version}."
-        yield Problem(doc.at("chart"), message, "Use the chart of that release.")
+        yield warning(
+            "karmada-version", _BLOCK, doc.at("chart"), message, "Use the chart of that release."
+        )
 
 
 def _chart_version(config: ControlPlaneConfig, base: Path) -> str | None:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from moorage.base.problems import Json, Place, Problem
+from moorage.base.problems import Json, Place, Problem, warning
 from moorage.kube.node_filters import POOL_LABEL
 from moorage.kube.objects import (
     Ref,
@@ -17,7 +17,7 @@ from moorage.kube.objects import (
 )
 from moorage.model.policies.generated import propagation_policy
 from moorage.model.policies.overriding import OverrideFails, matching
-from moorage.model.policies.selection import claimant
+from moorage.model.policies.selection import winning_policy
 from moorage.model.policies.templates import federate
 from moorage.model.rendering import autoscaler_conflict, rule_for
 from moorage.model.stack import Declared, Stack
@@ -54,23 +54,33 @@ def _federation(stack: Stack, declared: Declared) -> Iterator[Problem]:
     ref, mode = declared.ref, declared.workload.entry.at("mode")
     if system_namespace(ref.namespace):
         message = f"Karmada ignores the namespace {ref.namespace}, so {ref} cannot be federated."
-        yield Problem(mode, message, "Keep it `managed`.")
+        yield Problem("cannot-federate", str(ref), mode, message, "Keep it `managed`.")
     if ref.kind == "Job" and dig(declared.template, "spec", "ttlSecondsAfterFinished") is not None:
         message = f"Karmada drops the ttlSecondsAfterFinished of {ref}."
-        yield Problem(mode, message, "Keep it `managed`, or remove that field first.")
+        yield Problem(
+            "cannot-federate",
+            str(ref),
+            mode,
+            message,
+            "Keep it `managed`, or remove that field first.",
+        )
     if stack.policies and not declared.policy:
         ours = propagation_policy(declared)
-        chosen = claimant([ours, *(each.data for each in stack.policies)], declared.template)
+        chosen = winning_policy([ours, *(each.data for each in stack.policies)], declared.template)
         if chosen and chosen is not ours:
-            message = f"{Ref.of(chosen)} would claim {ref} before its placement does."
+            message = f"{Ref.of(chosen)} would place {ref} before its placement does."
             fix = "Remove `placement`, or take the object out of that policy."
-            yield Problem(declared.workload.entry.at("placement"), message, fix)
+            yield Problem(
+                "other-policy", str(ref), declared.workload.entry.at("placement"), message, fix
+            )
     if matching(stack.override_policies, declared.template):
         try:
             federate(stack, declared).delivered(declared.variants)
         except OverrideFails as failure:
             place = next((d.at() for d in stack.policies if d.data is failure.policy), mode)
-            yield Problem(place, f"For {ref}, {failure}.", "Correct the path.")
+            yield Problem(
+                "override-fails", str(ref), place, f"For {ref}, {failure}.", "Correct the path."
+            )
 
 
 def _leftovers(declared: Declared) -> Iterator[Problem]:
@@ -80,11 +90,17 @@ def _leftovers(declared: Declared) -> Iterator[Problem]:
             "that Karmada leaves keeps running its pods."
         )
         fix = "Set preserveResourcesOnDeletion: false. Letting go still deletes nothing."
-        yield Problem(declared.policy.at("spec"), message, fix)
+        yield warning(
+            "leaves-pods-behind",
+            str(Ref.of(declared.policy.data)),
+            declared.policy.at("spec"),
+            message,
+            fix,
+        )
 
 
 def _rules(stack: Stack, declared: Declared) -> Iterator[Problem]:
-    config, pinned = declared.workload.config, defaultdict(list)
+    key, config, pinned = declared.workload.key, declared.workload.config, defaultdict(list)
     for cluster in declared.variants:
         if (rule := rule_for(config, cluster)) is None:
             continue
@@ -92,24 +108,36 @@ def _rules(stack: Stack, declared: Declared) -> Iterator[Problem]:
         block = own if own.data else declared.workload.entry.child("scheduling")
         if rule.every_node and declared.ref.kind != "DaemonSet":
             message = f"everyNode is for DaemonSets, and {declared.ref} is none."
-            yield Problem(block.at("everyNode"), message, "Use `tolerations`.")
+            yield Problem("idle-setting", key, block.at("everyNode"), message, "Use `tolerations`.")
         if rule.control_plane_nodes == "only" and cluster in stack.aks:
             message = f"{cluster} is an AKS cluster, and has no control-plane nodes to run on."
             pools = stack.aks[cluster].pools
             system = next((n for n, p in pools.items() if p.get("mode") == "System"), "NAME")
             yield Problem(
-                block.at("controlPlaneNodes"), message, f"Use its system pool: `pool: {system}`."
+                "no-node",
+                key,
+                block.at("controlPlaneNodes"),
+                message,
+                f"Use its system pool: `pool: {system}`.",
             )
         if rule.pool and (rule.node_selector or {}).get(POOL_LABEL) not in (None, rule.pool):
             yield Problem(
-                block.at("pool"), "pool and nodeSelector name different pools.", "Keep one."
+                "conflicting-settings",
+                key,
+                block.at("pool"),
+                "pool and nodeSelector name different pools.",
+                "Keep one.",
             )
         if node := rule.node_name or (rule.node_selector or {}).get(_HOSTNAME):
             pinned[node].append(cluster)
             if len(pinned[node]) == 2:
                 message = f"The node {node} cannot be in both {' and '.join(pinned[node])}."
                 yield Problem(
-                    block.at("nodeName"), message, "Name each cluster's under `overrides`."
+                    "conflicting-settings",
+                    key,
+                    block.at("nodeName"),
+                    message,
+                    "Name each cluster's under `overrides`.",
                 )
 
 
@@ -122,7 +150,17 @@ def passwords_in(ref: Ref, bodies: Iterable[Json], place: Place | None) -> Probl
         if looks_like_a_password(str(variable.get("name")), variable.get("value"))
     }
     message = f"{ref} has what looks like a password in {', '.join(sorted(names))}."
-    return Problem(place, message, "Move it to a Secret before you commit it.") if names else None
+    return (
+        warning(
+            "password-in-manifest",
+            str(ref),
+            place,
+            message,
+            "Move it to a Secret before you commit it.",
+        )
+        if names
+        else None
+    )
 
 
 def looks_like_a_password(name: str, value: object) -> bool:
@@ -141,4 +179,10 @@ def _port_collisions(stack: Stack) -> Iterator[Problem]:
                     message = (
                         f"{declared.ref} and {first.ref} both take node port {port} in {cluster}."
                     )
-                    yield Problem(declared.place, message, "Give one of them another.")
+                    yield Problem(
+                        "node-port-taken",
+                        str(declared.ref),
+                        declared.place,
+                        message,
+                        "Give one of them another.",
+                    )

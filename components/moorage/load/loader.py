@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from moorage.base.codes import Code
 from moorage.base.document import Document
 from moorage.base.problems import Place, Problem, Refused, refuse_if_any
 from moorage.load.manifests import malformed, read_objects
@@ -17,8 +18,8 @@ class Loader:
     """What messages put before a path that is relative to `base`."""
     problems: list[Problem] = field(default_factory=list)
 
-    def refuse(self, place: Place, message: str, fix: str) -> None:
-        self.problems.append(Problem(place, message, fix))
+    def refuse(self, code: Code, subject: str, place: Place, message: str, fix: str) -> None:
+        self.problems.append(Problem(code, subject, place, message, fix))
 
     @contextmanager
     def collecting(self) -> Iterator[None]:
@@ -29,7 +30,13 @@ class Loader:
 
     def entries(self, block: Document, name: str) -> dict[str, Document]:
         if not isinstance(block.data, dict | None):
-            self.refuse(block.at(), f"{name} is not a map.", "Write each entry as `name: {...}`.")
+            self.refuse(
+                "invalid-value",
+                name,
+                block.at(),
+                f"{name} is not a map.",
+                "Write each entry as `name: {...}`.",
+            )
             return {}
         return {key: block.child(key) for key in block.data or {}}
 
@@ -51,4 +58,12 @@ class Loader:
         if found := read_objects(self.base / item.data, label, item.at()):
             return found
         # A file that was emptied by accident must not read as a removal.
-        raise Refused(Problem(item.at(), f"{label} holds no object.", "Fill it, or remove this."))
+        raise Refused(
+            Problem(
+                "no-objects",
+                label,
+                item.at(),
+                f"{label} holds no object.",
+                "Fill it, or remove this.",
+            )
+        )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from moorage.base.document import Document, KeyPath, read_documents
-from moorage.base.problems import Json, Place, Problem, Refused, refuse_if_any, suggest
+from moorage.base.problems import Json, Place, Problem, Refused, in_file, refuse_if_any, suggest
 from moorage.kube.objects import BUILT_IN, MAX_REPLICAS, SCALABLE, built_in_kind, dig, pod_path
 
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -89,26 +89,46 @@ def malformed(document: Document) -> Iterator[Problem]:
         value = dig(body, *path)
         if not (isinstance(value, str) and value):
             message = f"This is not a Kubernetes object: {'.'.join(path)} is missing or not text."
-            yield Problem(document.at(*path), message, "Add it, in quotes if it is a number.")
+            yield in_file(
+                "invalid-manifest",
+                document.at(*path),
+                message,
+                "Add it, in quotes if it is a number.",
+            )
             return
     name, namespace = body["metadata"]["name"], body["metadata"].get("namespace")
     if not _NAME.fullmatch(name) or name in (".", ".."):
-        yield Problem(document.at("metadata", "name"), f'"{name}" is not a name.', "Correct it.")
+        yield in_file(
+            "invalid-name",
+            document.at("metadata", "name"),
+            f'"{name}" is not a name.',
+            "Correct it.",
+        )
     if not re.fullmatch(
         r"([a-z0-9.-]+/)?[a-z0-9]+ [A-Za-z0-9]+", f"{body['apiVersion']} {body['kind']}"
     ):
         message = f'"{body["apiVersion"]} {body["kind"]}" is not an apiVersion and a kind.'
-        yield Problem(document.at("kind"), message, suggest(body["kind"], BUILT_IN))
+        yield in_file(
+            "invalid-manifest", document.at("kind"), message, suggest(body["kind"], BUILT_IN)
+        )
     elif (
         meant := _SPELLINGS.get((body["apiVersion"], body["kind"].lower()), body["kind"])
     ) != body["kind"]:
-        yield Problem(document.at("kind"), f'There is no kind "{body["kind"]}".', f"Write {meant}.")
+        yield in_file(
+            "invalid-manifest",
+            document.at("kind"),
+            f'There is no kind "{body["kind"]}".',
+            f"Write {meant}.",
+        )
     if namespace not in (None, "") and not (
         isinstance(namespace, str) and NAMESPACE_NAME.fullmatch(namespace)
     ):
         fix = "Use lower-case letters, digits and hyphens, in quotes if it is a number."
-        yield Problem(
-            document.at("metadata", "namespace"), f'"{namespace}" is not a namespace.', fix
+        yield in_file(
+            "invalid-name",
+            document.at("metadata", "namespace"),
+            f'"{namespace}" is not a namespace.',
+            fix,
         )
     yield from _misshapen(document)
 
@@ -120,12 +140,19 @@ def _misshapen(document: Document) -> Iterator[Problem]:
     maps += [] if pod is None else [(*pod, "spec")]
     for path in maps:
         if not isinstance(dig(body, *path), dict):
-            yield Problem(document.at(*path), f"This {kind} has no {'.'.join(path)}.", "Add it.")
+            yield in_file(
+                "invalid-manifest",
+                document.at(*path),
+                f"This {kind} has no {'.'.join(path)}.",
+                "Add it.",
+            )
             return
-    if kind not in ("", "CustomResourceDefinition"):
+    if kind not in (None, "CustomResourceDefinition"):
         for where, wanted in _mistyped(body, ()):
             name = ".".join(map(str, where))
-            yield Problem(document.at(*where), f"{name} is not {wanted}.", "Correct it.")
+            yield in_file(
+                "invalid-manifest", document.at(*where), f"{name} is not {wanted}.", "Correct it."
+            )
     count = dig(body, "spec", "replicas")
     if (
         kind in SCALABLE
@@ -133,7 +160,12 @@ def _misshapen(document: Document) -> Iterator[Problem]:
         and not (type(count) is int and 0 <= count <= MAX_REPLICAS)
     ):
         fix = f"Write a whole number from 0 to {MAX_REPLICAS}, without quotes."
-        yield Problem(document.at("spec", "replicas"), "spec.replicas is not a count.", fix)
+        yield in_file(
+            "invalid-manifest",
+            document.at("spec", "replicas"),
+            "spec.replicas is not a count.",
+            fix,
+        )
     texts: list[tuple[str, ...]] = [
         (*holder, "metadata", key)
         for holder in {(), pod or ()}
@@ -149,12 +181,19 @@ def _misshapen(document: Document) -> Iterator[Problem]:
 def _not_text(document: Document, path: tuple[str, ...]) -> Iterator[Problem]:
     entries = dig(document.data, *path) or {}
     if not isinstance(entries, dict):
-        yield Problem(document.at(*path), f"{'.'.join(path)} is not a map.", "Write `key: value`.")
+        yield in_file(
+            "invalid-manifest",
+            document.at(*path),
+            f"{'.'.join(path)} is not a map.",
+            "Write `key: value`.",
+        )
         return
     for key, value in entries.items():
         if not isinstance(value, str):
             message = f'{".".join(path)}["{key}"] was not read as text.'
-            yield Problem(document.at(*path, key), message, "Write it in quotes.")
+            yield in_file(
+                "invalid-manifest", document.at(*path, key), message, "Write it in quotes."
+            )
 
 
 def _mistyped(holder: Json, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:

@@ -1,5 +1,6 @@
 """Find a stack's file, and read the config that concerns moorage out of it."""
 
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from moorage.base.document import Document, read_document
-from moorage.base.problems import CannotRun, Place, Problem, Refused, suggest
+from moorage.base.problems import CannotRun, Place, Problem, Refused, in_file, suggest
 from moorage.kube.objects import dig
 
 NAMESPACE = "moorage:"
@@ -51,7 +52,9 @@ class Project:
         name = stack.rpartition("/")[2]
         if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.-]*", name):
             fix = "Use letters, digits, hyphens, underscores and dots."
-            raise CannotRun(Problem(None, f'"{stack}" is not a stack name.', fix))
+            raise CannotRun(
+                Problem("invalid-name", stack, None, f'"{stack}" is not a stack name.', fix)
+            )
         short = self.stack_folder / f"Pulumi.{name}.yml"
         return short if (self.root / short).exists() else short.with_suffix(".yaml")
 
@@ -60,7 +63,9 @@ class Project:
         path = self.stack_file(stack)
         if not (self.root / path).exists():
             known = suggest(stack, self.stacks()) or "Run `moorage discover` to write one."
-            raise Refused(Problem(Place(str(path)), "There is no such stack file.", known))
+            raise Refused(
+                in_file("no-stack-file", Place(str(path)), "There is no such stack file.", known)
+            )
         return config_of(read_document(self.root / path, str(path)))
 
 
@@ -68,20 +73,29 @@ def config_of(stack_file: Document) -> Document:
     config = stack_file.child("config")
     if not isinstance(stack_file.data or {}, dict) or not isinstance(config.data or {}, dict):
         fix = "Start the file with `config:`, and indent the keys under it."
-        raise Refused(Problem(config.at(), "This is not a stack file.", fix))
+        raise Refused(in_file("no-stack-file", config.at(), "This is not a stack file.", fix))
     return replace(config, data=_revealed(config.data or {}, None))
 
 
-def with_engine_values(config: Document, value_of: Callable[[str], Any]) -> Document:
-    """Secrets come from Pulumi, and so does a key that it was given by other means than the file.
+def with_engine_values(config: Document, text_of: Callable[[str], str | None]) -> Document:
+    """Take secrets from Pulumi, and each key that it was given by other means than the file.
 
     Otherwise the file wins: Pulumi has already read an unquoted `1.30` as 1.3.
     """
     data = dict(config.data)
     for key in (NAMESPACE + name for name in KEYS):
-        if (given := value_of(key)) is not None:
+        if (text := text_of(key)) is not None:
+            given = _decoded(text)
             data[key] = _revealed(data[key], given) if _agree(data.get(key), given) else given
     return replace(config, data=data)
+
+
+def _decoded(text: str) -> Any:
+    """Pulumi hands a map or a list over as JSON, and text as it is."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
 
 
 def _revealed(written: Any, given: Any) -> Any:
@@ -114,3 +128,10 @@ def _agree(written: Any, given: Any) -> bool:
     if isinstance(written, str) and isinstance(given, str):
         return written == given
     return not isinstance(written, dict | list) and not isinstance(given, dict | list)
+
+
+def holds_secrets(value: Any) -> bool:
+    children = (
+        value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    )
+    return isinstance(value, Secure) or any(map(holds_secrets, children))

@@ -1,19 +1,19 @@
 """Load a stack: every file that it names, validated, with all errors reported at once."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from moorage.base.document import Document, KeyPath, read_document
-from moorage.base.problems import Problem, refuse_if_any, suggest
+from moorage.base.problems import Problem, closest, refuse_if_any, suggest, warning
 from moorage.base.section import validate
 from moorage.kube.objects import Ref, dig
 from moorage.load import check_control_plane
 from moorage.load.aks_reader import load_aks
 from moorage.load.check_workloads import judge_files
 from moorage.load.loader import Loader
-from moorage.load.project import KEYS, NAMESPACE, Project, Secure
+from moorage.load.project import KEYS, NAMESPACE, Project, Secure, config_of, with_engine_values
 from moorage.load.workload_reader import WorkloadReader
 from moorage.model.aks.declared_cluster import AksModel
 from moorage.model.control_plane.plane_config import ControlPlaneConfig
@@ -31,11 +31,19 @@ _CLUSTER_SECRETS = (
 
 
 def load_stack(project: Project, name: str, config: Document | None = None) -> Stack:
-    """`config` is the stack file's block with its secrets decrypted. Default: without them."""
+    """Load and validate a stack. Default `config`: the stack file's, without its secrets."""
     config = config or project.read_config(name)
     loader = Loader(project.base, project.label_prefix)
     loader.problems += _credentials_in_clear(config)
     return _StackReader(config, loader).read()
+
+
+def load_with_engine(project: Project, name: str, text_of: Callable[[str], str | None]) -> Stack:
+    """Load a stack with its config as Pulumi has it: decrypted, and from every source."""
+    path = project.stack_file(name)
+    exists = (project.root / path).exists()
+    written = project.read_config(name) if exists else config_of(Document(None, str(path)))
+    return load_stack(project, name, with_engine_values(written, text_of))
 
 
 def stack_from_arguments(config: Document, base: Path) -> Stack:
@@ -54,7 +62,15 @@ class _StackReader:
         entries = loader.entries(self.block("clusters"), "moorage:clusters")
         if not entries:
             message = "The stack has no moorage:clusters, so it holds nothing."
-            self.warnings.append(Problem(self.config.at(), message, "Run `moorage discover`."))
+            self.warnings.append(
+                warning(
+                    "empty-stack",
+                    self.config.file,
+                    self.config.at(),
+                    message,
+                    "Run `moorage discover`.",
+                )
+            )
         clusters = self.clusters(entries)
         control_plane = self.control_plane(clusters, complete=len(clusters) == len(entries))
         aks = self.aks(clusters)
@@ -92,7 +108,9 @@ class _StackReader:
         for name, entry in entries.items():
             if not CLUSTER_NAME.fullmatch(name):
                 fix = "Use letters, digits, hyphens, underscores and dots."
-                self.loader.refuse(entry.at(), f'"{name}" cannot name a cluster.', fix)
+                self.loader.refuse(
+                    "invalid-name", name, entry.at(), f'"{name}" cannot name a cluster.', fix
+                )
             with self.loader.collecting():
                 clusters[name] = validate(ClusterConfig, entry, f"moorage:clusters.{name}")
         return clusters
@@ -130,10 +148,22 @@ class _StackReader:
                 policy = checked(document, members)
                 ref = Ref.of(policy.data)
                 if (first := found.setdefault(ref, policy)) is not policy:
-                    self.loader.refuse(policy.at(), f"{ref} is also at {first.at()}.", "Keep one.")
+                    self.loader.refuse(
+                        "duplicate-object",
+                        str(ref),
+                        policy.at(),
+                        f"{ref} is also at {first.at()}.",
+                        "Keep one.",
+                    )
         if found and self.block("controlPlane").data is None:
             fix = "Add moorage:controlPlane."
-            self.loader.refuse(block.at(), "Policies need a control plane.", fix)
+            self.loader.refuse(
+                "no-control-plane",
+                "moorage:policies",
+                block.at(),
+                "Policies need a control plane.",
+                fix,
+            )
         return list(found.values())
 
     def workloads(self) -> dict[str, Workload]:
@@ -144,11 +174,25 @@ class _StackReader:
                 block = read_document(loader.base / path, loader.prefix + path, listed_at)
                 if block.data is None:
                     message = "This file is empty, which lets go of every workload."
-                    self.warnings.append(Problem(block.at(), message, "If you mean it, write {}."))
+                    self.warnings.append(
+                        warning(
+                            "empty-stack",
+                            block.file,
+                            block.at(),
+                            message,
+                            "If you mean it, write {}.",
+                        )
+                    )
         workloads = {}
         for key, entry in loader.entries(block, "moorage:workloads").items():
             if not key.isprintable():
-                loader.refuse(entry.at(), "This key holds a control character.", "Rename it.")
+                loader.refuse(
+                    "invalid-name",
+                    key,
+                    entry.at(),
+                    "This key holds a control character.",
+                    "Rename it.",
+                )
             with loader.collecting():
                 workloads[key] = Workload(key, validate(WorkloadConfig, entry, key), entry)
         return workloads
@@ -157,7 +201,13 @@ class _StackReader:
         block = self.block("waitSeconds")
         if block.data is not None and not re.fullmatch(r"[1-9][0-9]{0,5}", str(block.data)):
             fix = "Write a whole number of seconds, such as 600."
-            self.loader.refuse(block.at(), "moorage:waitSeconds is not a duration.", fix)
+            self.loader.refuse(
+                "invalid-value",
+                "moorage:waitSeconds",
+                block.at(),
+                "moorage:waitSeconds is not a duration.",
+                fix,
+            )
             return 0
         return float(block.data or _DEFAULT_WAIT_SECONDS)
 
@@ -169,11 +219,13 @@ def _stray_keys(config: Document) -> Iterator[Problem]:
         namespace, _, name = key.rpartition(":")
         meant = key.startswith(NAMESPACE) or (
             name in ("clusters", "controlPlane", "workloads")
-            and (not namespace or suggest(namespace, ["moorage"]).startswith("Did"))
+            and (not namespace or closest(namespace, ["moorage"]))
         )
         if meant and key not in known:
             message = f'There is no config key "{key}".'
-            yield Problem(config.at(key), message, suggest(NAMESPACE + name, known))
+            yield Problem(
+                "unknown-key", key, config.at(key), message, suggest(NAMESPACE + name, known)
+            )
 
 
 def _credentials_in_clear(config: Document) -> Iterator[Problem]:
@@ -194,4 +246,10 @@ def _credentials_in_clear(config: Document) -> Iterator[Problem]:
                 "Replace it, and set the new one with `pulumi config set --secret --path "
                 f"'{address}'`."
             )
-            yield Problem(config.at(*path), "This secret is written in clear.", fix)
+            yield Problem(
+                "secret-in-clear",
+                address,
+                config.at(*path),
+                "This secret is written in clear.",
+                fix,
+            )

@@ -11,7 +11,7 @@ from moorage.kube.objects import Ref, built_in_kind, cluster_scoped, dig, pod_pa
 from moorage.load.loader import Loader
 from moorage.load.manifests import NAMESPACE_NAME, malformed
 from moorage.model.policies.documents import suspended_clusters
-from moorage.model.policies.selection import claimant, schedule_of
+from moorage.model.policies.selection import schedule_of, winning_policy
 from moorage.model.rendering import is_keyed, patch_key, variant
 from moorage.model.stack import Declared, Schedule, Workload, members_of
 from moorage.model.workload_config import ClusterConfig, Placement
@@ -49,13 +49,21 @@ class WorkloadReader:
                 if (first := self.objects.setdefault(each.ref, each)) is not each:
                     message = f"{each.ref} is also in {first.workload.key}, at {first.place}."
                     fix = "Keep one. What two workloads share is a workload of its own."
-                    self.loader.refuse(each.place, message, fix)
+                    self.loader.refuse("duplicate-object", str(each.ref), each.place, message, fix)
 
     def _manifests(self, workload: Workload) -> Iterable[Document]:
         default = workload.config.namespace
         if not NAMESPACE_NAME.fullmatch(default):
             fix = "Use lower-case letters, digits and hyphens."
-            raise Refused(Problem(workload.entry.at("namespace"), "This is no namespace.", fix))
+            raise Refused(
+                Problem(
+                    "invalid-name",
+                    workload.key,
+                    workload.entry.at("namespace"),
+                    "This is no namespace.",
+                    fix,
+                )
+            )
         documents = self.loader.objects(workload.entry.child("manifests"))
         for spec in (
             d.data.get("spec") for d in documents if d.data["kind"] == "CustomResourceDefinition"
@@ -66,7 +74,9 @@ class WorkloadReader:
             body, ref = content(document.data), Ref.of(document.data)
             if ref.kind in _NOT_MANIFESTS and ref.group in ("", "policy.karmada.io"):
                 message = f"A {ref.kind} cannot be among the manifests."
-                self.loader.refuse(document.at(), message, _NOT_MANIFESTS[ref.kind])
+                self.loader.refuse(
+                    "wrong-kind", str(ref), document.at(), message, _NOT_MANIFESTS[ref.kind]
+                )
             elif built_in_kind(body) == "Namespace":
                 self.namespaces[ref.name] = body
             else:
@@ -93,7 +103,13 @@ class WorkloadReader:
                         f"'moorage:secrets[\"{address}\"].KEY'`."
                     )
                     raise Refused(
-                        Problem(entry.at(), f"The config has no values for {address}.", fix)
+                        Problem(
+                            "secret-without-values",
+                            address,
+                            entry.at(),
+                            f"The config has no values for {address}.",
+                            fix,
+                        )
                     )
                 body["data"] = {
                     k: base64.b64encode(str(v).encode()).decode() for k, v in values.items()
@@ -111,16 +127,30 @@ class WorkloadReader:
         if placement is None:
             if not federated:
                 fix = "Add `placement: {clusters: [...]}`."
-                self.loader.refuse(entry.at(), f"{workload.key} has no placement.", fix)
+                self.loader.refuse(
+                    "no-placement",
+                    workload.key,
+                    entry.at(),
+                    f"{workload.key} has no placement.",
+                    fix,
+                )
             return None
-        placed = self._resolved(placement, entry.child("placement"), federated)
+        placed = self._resolved(workload.key, placement, entry.child("placement"), federated)
         for index, name in enumerate(placement.hold):
             if self._named(name, entry, "placement", "hold", index) and name not in placed:
                 message = f"{name} is held, but is not in the placement."
-                self.loader.refuse(entry.at("placement", "hold", index), message, "Remove it.")
+                self.loader.refuse(
+                    "idle-setting",
+                    workload.key,
+                    entry.at("placement", "hold", index),
+                    message,
+                    "Remove it.",
+                )
         return placed
 
-    def _resolved(self, placement: Placement, block: Document, federated: bool) -> dict[str, int]:
+    def _resolved(
+        self, workload: str, placement: Placement, block: Document, federated: bool
+    ) -> dict[str, int]:
         known_problems = len(self.loader.problems)
         placed: dict[str, int] = {}
         named: dict[str, KeyPath] = {}
@@ -136,17 +166,27 @@ class WorkloadReader:
             named |= {} if by_label else {key: ("weights", key)}
             if not matched:
                 self.loader.refuse(
-                    block.at("weights", key), f"No cluster has {key}.", "Correct it."
+                    "unknown-cluster",
+                    key,
+                    block.at("weights", key),
+                    f"No cluster has {key}.",
+                    "Correct it.",
                 )
         for name in placed:
             path = named.get(name, ())
             if self._named(name, block, *path) and federated and not self.clusters[name].join:
                 message = f"This federated placement names {name}, which is not a member."
                 fix = f"Give {name} `join: push` or `join: pull`, or take it out of the placement."
-                self.loader.refuse(block.at(*path), message, fix)
+                self.loader.refuse("not-a-member", name, block.at(*path), message, fix)
         if not any(placed.values()) and len(self.loader.problems) == known_problems:
             fix = "Name a cluster, with a weight above 0. To let the workload go, remove its entry."
-            self.loader.refuse(block.at(), "This placement leaves no cluster to run in.", fix)
+            self.loader.refuse(
+                "no-placement",
+                workload,
+                block.at(),
+                "This placement leaves no cluster to run in.",
+                fix,
+            )
         return placed
 
     def _labelled(self, wanted: dict[str, str]) -> list[str]:
@@ -157,7 +197,13 @@ class WorkloadReader:
     def _named(self, name: str, block: Document, *path: str | int) -> bool:
         if name not in self.clusters:
             message = f'There is no cluster "{name}" in moorage:clusters.'
-            self.loader.refuse(block.at(*path), message, suggest(name, self.clusters) or "Add it.")
+            self.loader.refuse(
+                "unknown-cluster",
+                name,
+                block.at(*path),
+                message,
+                suggest(name, self.clusters) or "Add it.",
+            )
         return name in self.clusters
 
     def _declare(
@@ -171,7 +217,15 @@ class WorkloadReader:
             held = suspended_clusters(policy.data, schedule.clusters)
             if not schedule.clusters:
                 message = f"This policy finds no member for {ref}."
-                raise Refused(Problem(policy.at("spec", "placement"), message, "Widen it."))
+                raise Refused(
+                    Problem(
+                        "no-placement",
+                        str(ref),
+                        policy.at("spec", "placement"),
+                        message,
+                        "Widen it.",
+                    )
+                )
         else:
             assert config.placement
             schedule, held = Schedule(tuple(placed)), config.placement.hold
@@ -197,15 +251,23 @@ class WorkloadReader:
             patched = variant(source.data, bare, cluster, is_main)
             refuse_if_any(malformed(Document(patched, place.file, place.line)))
             if Ref.of(patched) != Ref.of(source.data):
-                raise Refused(Problem(place, "A patch cannot rename its object.", "Remove that."))
+                raise Refused(
+                    Problem(
+                        "invalid-value",
+                        workload.key,
+                        place,
+                        "A patch cannot rename its object.",
+                        "Remove that.",
+                    )
+                )
         return variant(source.data, workload.config, cluster, is_main)
 
     def _policy_for(self, template: Json, workload: Workload) -> Document:
-        chosen = claimant((each.data for each in self.policies), template)
+        chosen = winning_policy((each.data for each in self.policies), template)
         if chosen is None:
             message = f"{workload.key} has no placement, and no policy selects {Ref.of(template)}."
             fix = "Add `placement`, or select it in a document of moorage:policies."
-            raise Refused(Problem(workload.entry.at(), message, fix))
+            raise Refused(Problem("no-placement", workload.key, workload.entry.at(), message, fix))
         return next(each for each in self.policies if each.data is chosen)
 
     def _idle_settings(self, workload: Workload, declared: list[Declared]) -> Iterable[Problem]:
@@ -216,21 +278,49 @@ class WorkloadReader:
         runs_pods = any(pod_path(each.template) is not None for each in declared)
         if config.placement and config.placement.weights is not None and not scalable:
             message = f"{workload.key} has no Deployment or StatefulSet whose replicas to divide."
-            yield Problem(entry.at("placement", "weights"), message, "Use `clusters`.")
+            yield Problem(
+                "idle-setting",
+                workload.key,
+                entry.at("placement", "weights"),
+                message,
+                "Use `clusters`.",
+            )
         if config.scheduling and not runs_pods:
-            yield Problem(entry.at("scheduling"), f"{workload.key} runs no pods.", "Remove this.")
+            yield Problem(
+                "idle-setting",
+                workload.key,
+                entry.at("scheduling"),
+                f"{workload.key} runs no pods.",
+                "Remove this.",
+            )
         for name, override in config.overrides.items():
             block = entry.child("overrides", name)
             for key in override.patch if override.patch and is_keyed(override.patch) else ():
                 if key not in keys or not isinstance(dig(override.patch, key), dict):
                     message = f'{workload.key} has no object "{key}" that this could patch.'
-                    yield Problem(block.at("patch", key), message, suggest(key, keys))
+                    yield Problem(
+                        "idle-setting",
+                        workload.key,
+                        block.at("patch", key),
+                        message,
+                        suggest(key, keys),
+                    )
             if override.replicas is not None and not scalable:
                 yield Problem(
-                    block.at("replicas"), f"{workload.key} does not scale.", "Remove this."
+                    "idle-setting",
+                    workload.key,
+                    block.at("replicas"),
+                    f"{workload.key} does not scale.",
+                    "Remove this.",
                 )
             for each in scalable:
                 own = replicas(each.variants.get(name, each.template)) != replicas(each.template)
                 if each.schedule.weights is not None and (own or override.replicas is not None):
                     message = f"The weights set the replicas of {each.ref} in {name}."
-                    yield Problem(block.at("replicas"), message, "Remove this, or use `clusters`.")
+                    yield Problem(
+                        "conflicting-settings",
+                        workload.key,
+                        block.at("replicas"),
+                        message,
+                        "Remove this, or use `clusters`.",
+                    )

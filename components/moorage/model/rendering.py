@@ -66,9 +66,15 @@ def autoscaler_conflict(declared: Declared) -> Problem | None:
     entry = declared.workload.entry
     if declared.schedule.weights is not None:
         message = f"An autoscaler owns the replicas of {declared.ref}, so they cannot be divided."
-        return Problem(entry.at("placement", "weights"), message, "Use `clusters`.")
+        return Problem(
+            "autoscaler-conflict",
+            str(declared.ref),
+            entry.at("placement", "weights"),
+            message,
+            "Use `clusters`.",
+        )
     if declared.mode == "federated" and declared.ref.kind != "Deployment":
         message = f"Karmada would undo what the autoscaler of {declared.ref} does."
         fix = "Keep it `managed`: Karmada leaves only a Deployment's replicas alone."
-        return Problem(entry.at("mode"), message, fix)
+        return Problem("autoscaler-conflict", str(declared.ref), entry.at("mode"), message, fix)
     return None

@@ -5,9 +5,10 @@ from functools import cached_property
 from pathlib import Path
 
 from moorage.base.document import Document
+from moorage.base.findings import AllowList
 from moorage.base.problems import Json, Place, Problem
 from moorage.kube.marks import RETAIN_REPLICAS
-from moorage.kube.objects import Ref, labels
+from moorage.kube.objects import Ref, dig, labels, maps_at
 from moorage.kube.references import scale_target
 from moorage.model.aks.declared_cluster import AksModel
 from moorage.model.control_plane.plane_config import ControlPlaneConfig
@@ -22,7 +23,7 @@ class Schedule:
     """Every cluster that can get it."""
     weights: dict[str, int] | None = None
     """None for a full copy in each."""
-    open_reason: str = ""
+    open_reason: str | None = None
     """Why only live state can tell which clusters get how much."""
 
 
@@ -31,6 +32,10 @@ class Workload:
     key: str
     config: WorkloadConfig
     entry: Document = field(repr=False)
+
+    @property
+    def allow(self) -> AllowList:
+        return AllowList(self.key, self.config.allow)
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,12 @@ class Declared:
     @property
     def place(self) -> Place:
         return self.source.at()
+
+    @property
+    def placed_at(self) -> Place:
+        """The line that says which clusters get it."""
+        entry, policy = self.workload.entry, self.policy
+        return policy.at("spec", "placement") if policy else entry.at("placement")
 
     @property
     def deletable(self) -> bool:
@@ -93,6 +104,19 @@ class Stack:
     @cached_property
     def members(self) -> dict[str, Json]:
         return members_of(self.clusters)
+
+    def defines(self, ref: Ref, *modes: Mode, cluster: str | None = None) -> bool:
+        """Whether a workload in one of these modes brings the CRD of a custom resource."""
+        return any(
+            (spec.get("group"), dig(spec, "names", "kind")) == (ref.group, ref.kind)
+            and any(
+                f"{ref.group}/{v.get('name')}" == ref.api_version for v in maps_at(spec, "versions")
+            )
+            for each in self.objects.values()
+            if each.ref.kind == "CustomResourceDefinition" and each.mode in modes
+            if cluster is None or cluster in each.variants
+            for spec in [each.template.get("spec") or {}]
+        )
 
     @cached_property
     def override_policies(self) -> list[Json]:

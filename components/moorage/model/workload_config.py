@@ -1,10 +1,11 @@
 """The blocks of a stack file. docs/configuration.md describes each key."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from moorage.base.findings import Risk
 from moorage.base.section import Section
 from moorage.kube.objects import MAX_REPLICAS
 from moorage.model.access import KubeconfigSource
@@ -14,11 +15,10 @@ from moorage.model.scheduling import Scheduling
 
 Mode = Literal["observed", "managed", "federated"]
 OnLeave = Literal["drain", "keep", "delete"]
-RISKS = ("overwrite", "outage", "replace", "other-owner")
 
 
 def _risk(word: str) -> str:
-    if not re.fullmatch(rf"({'|'.join(RISKS)}):[0-9a-f]{{6}}", word):
+    if not re.fullmatch(rf"({'|'.join(get_args(Risk))}):[0-9a-f]{{6}}", word):
         raise ValueError(
             f'"{word}" names no change. Copy the word from the refusal, such as outage:3f9a1c.'
         )

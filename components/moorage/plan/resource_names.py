@@ -1,10 +1,18 @@
 """The names and types of a fleet's resources in Pulumi's state. All are stored data."""
 
+from enum import StrEnum
+
 from moorage.kube.objects import Ref
 
+
+class Site(StrEnum):
+    """Stands where a cluster is named. No cluster's name has a space."""
+
+    CONTROL_PLANE = "the control plane"
+
+
+CONTROL_PLANE = Site.CONTROL_PLANE
 FLEET_TYPE = "moorage:index:Fleet"
-CONTROL_PLANE = ""
-"""Stands for the control plane wherever a cluster is named."""
 
 RECORD = "fleet/record"
 BARRIER_PREFIX = "federation/release/"
@@ -23,7 +31,7 @@ def provider(cluster: str) -> str:
 
 
 def tracked(cluster: str, ref: Ref) -> str:
-    return f"cluster/{cluster}/{ref}" if cluster else f"federation/{ref}"
+    return f"federation/{ref}" if cluster == CONTROL_PLANE else f"cluster/{cluster}/{ref}"
 
 
 def read(cluster: str, ref: Ref) -> str:
@@ -40,5 +48,6 @@ def id_of(ref: Ref) -> str:
     return f"{ref.namespace}/{ref.name}" if ref.namespace else ref.name
 
 
-def where(cluster: str) -> str:
-    return cluster or "the control plane"
+def as_stored(cluster: str) -> str:
+    """State holds the control plane under the empty name."""
+    return "" if cluster == CONTROL_PLANE else cluster

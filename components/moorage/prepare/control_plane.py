@@ -1,113 +1,104 @@
-"""Read, judge and plan the control plane, before anything is registered. It needs no engine."""
+"""Read the control plane and its members, and plan them."""
 
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 from moorage.base.document import Document
-from moorage.base.problems import CannotRun, Json, Problem, Refused, fingerprint, refuse_if_any
+from moorage.base.findings import Findings
+from moorage.base.problems import CannotRun, Json, Problem, fingerprint
 from moorage.base.stack_state import StackState
 from moorage.kube.marks import GIVE_UP
 from moorage.live.client import Client
-from moorage.live.control_plane import helm_history, join, read
+from moorage.live.control_plane import helm_history, join
+from moorage.live.control_plane.read import read_control_plane, read_host, read_member
+from moorage.live.kubeconfig import resolve_kubeconfig
 from moorage.live.letting_go import gives_up
+from moorage.live.parallel import in_parallel
 from moorage.model.control_plane.plane_config import ControlPlaneConfig, Membership
 from moorage.plan.control_plane import certificates as certs
-from moorage.plan.control_plane import guard_changes, planner
-from moorage.plan.control_plane.cluster_object import health
-from moorage.plan.control_plane.facts import MemberFacts, PlaneFacts
-from moorage.plan.control_plane.guard_changes import Situation
-from moorage.plan.control_plane.planner import ControlPlanePlan
-from moorage.plan.control_plane.record import PlaneRecord, Registration, as_text, server_of
+from moorage.plan.control_plane import guard_changes
+from moorage.plan.control_plane.facts import MemberFacts, PlaneFacts, Situation
+from moorage.plan.control_plane.planner import plan_control_plane, plan_member, plan_uninstall
+from moorage.plan.control_plane.record import PlaneRecord, server_of
+from moorage.plan.control_plane.steps import ControlPlanePlan
+from moorage.plan.resource_names import CONTROL_PLANE
 
 
-def prepare(
-    config: ControlPlaneConfig | None,
-    clusters: Mapping[str, Membership],
-    kubeconfigs: Mapping[str, Json],
-    applied: StackState,
-    control_plane_doc: Document,
-    clusters_doc: Document,
-    base: Path,
-    existing: Json | None,
+@dataclass(frozen=True)
+class PlaneFiles:
+    """What a stack, or a standalone component, says about its control plane."""
+
+    config: ControlPlaneConfig | None
+    clusters: Mapping[str, Membership]
+    doc: Document
+    clusters_doc: Document
+    base: Path
+
+
+def prepare_control_plane(
+    files: PlaneFiles, kubeconfigs: Mapping[str, Json], state: StackState
 ) -> ControlPlanePlan:
-    recorded = PlaneRecord.from_state(applied)
+    """Return the plan. If it has refusals, it has nothing else."""
+    config, doc, recorded = files.config, files.doc, PlaneRecord.from_state(state)
     if config is None:
-        return _removal(recorded)
-    refuse_if_any(guard_changes.moves(config, recorded, control_plane_doc))
-    members = {name: cluster for name, cluster in clusters.items() if cluster.join}
-    skipped = {name for name, cluster in clusters.items() if cluster.skip}
-    refuse_if_any(guard_changes.skips(config, members, skipped, recorded, clusters_doc))
-    time = datetime.now(UTC)
-    pulling = [name for name, member in members.items() if member.join == "pull"]
+        return plan_uninstall(recorded, _read_before_removal(recorded))
+    members = {name: cluster for name, cluster in files.clusters.items() if cluster.join}
+    skipped = {name for name, cluster in files.clusters.items() if cluster.skip}
+    early = Findings.of(
+        guard_changes.moves(config, recorded, doc),
+        guard_changes.skips(config, members, skipped, recorded, files.clusters_doc),
+    )
+    if early.refusals:
+        return ControlPlanePlan(findings=early)
 
     def client(name: str) -> Client:
-        return Client(kubeconfigs[name], name, clusters_doc.at(name))
+        return Client(kubeconfigs[name], name, files.clusters_doc.at(name))
 
-    reclaims = config.reclaim and config.host and not recorded.keys
-    reclaimed = helm_history.keys_in_release(client(str(config.host))) if reclaims else {}
-    keys = {} if existing else certs.provide(config, pulling, recorded.keys or reclaimed, time)
-    final = existing or certs.admin_kubeconfig(keys, config.endpoint)
-
-    def read_member(name: str) -> MemberFacts:
+    def member_facts(name: str) -> MemberFacts:
         if name in skipped:
             return MemberFacts(recorded.members[name].cluster_id, name in recorded.agents)
-        return read.read_member(client(name))
+        return read_member(client(name))
 
-    with ThreadPoolExecutor() as pool:
-        reads = {name: pool.submit(read_member, name) for name in members}
-        host = read.read_host(client(config.host)) if config.host else None
-        found = None
-        if existing or (host and host.runs_karmada and (recorded.keys or reclaimed)):
-            found = read.read_control_plane(_ways_in(final, keys, recorded), control_plane_doc.at())
-        facts = {name: read.result() for name, read in reads.items()}
+    time, host_client = datetime.now(UTC), client(config.host) if config.host else None
+    pulling = [name for name, member in members.items() if member.join == "pull"]
+    reclaims = host_client if config.reclaim and not recorded.keys else None
+    kept = helm_history.keys_in_release(reclaims) if reclaims else recorded.keys
+    existing = config.kubeconfig and resolve_kubeconfig(
+        config.kubeconfig, files.base, doc.at("kubeconfig")
+    )
+    keys = {} if existing else certs.provide(config, pulling, kept, time)
+    final = existing or certs.admin_kubeconfig(keys, config.endpoint)
+    host, facts = (
+        read_host(host_client) if host_client else None,
+        in_parallel(members, member_facts),
+    )
+    answers = existing or (host and host.runs_karmada and kept)
+    found = read_control_plane(_ways_in(final, keys, recorded), doc.at()) if answers else None
+    if existing and isinstance(found, CannotRun):
+        raise found
     plane = found if isinstance(found, PlaneFacts) else None
-    owner = _existing_owner(found, control_plane_doc) if existing else _own(keys)
+    # The CA outlives a lost etcd, and so must the owner mark.
+    owner = fingerprint(plane.identity if existing and plane else keys[certs.CA].certificate, 12)
+    reclaimed = bool(reclaims and kept)
     now = Situation(
-        config,
-        members,
-        control_plane_doc,
-        clusters_doc,
-        recorded,
-        host,
-        plane,
-        facts,
-        owner,
-        bool(reclaimed),
+        config, members, doc, files.clusters_doc, recorded, host, plane, facts, owner, reclaimed
     )
-    refuse_if_any(guard_changes.refusals(now))
-
-    prepared = ControlPlanePlan(
-        config,
-        kubeconfig=plane.kubeconfig if plane and not plane.empty else None,
-        final_kubeconfig=final,
-        skipped=skipped,
-        certificates={name: pair.expires for name, pair in recorded.keys.items()},
-        member_health={name: health(now.joined(name)) for name in members},
-    )
-    if host:
-        unused = {certs.agent_key(name) for name in pulling if now.is_adopted(name)}
-        used = {name: pair for name, pair in keys.items() if name not in unused}
-        install = planner.plan_install(now, used, kubeconfigs, base)
-        prepared = replace(prepared, install=install, repair_only=_is_repair(now, install, found))
-        prepared.notes.extend(planner.install_notes(now, install))
-        prepared.warnings.extend(planner.install_warnings(now, install, time))
-    if prepared.repair_only:
-        message = "The control plane cannot be read, so this run only writes its release and stops."
-        prepared.warnings.append(Problem(control_plane_doc.at(), message, "Then run again."))
-    for name in members:
-        if name in skipped:
-            prepared.members[name] = recorded.members[name]
-            continue
-        member = planner.plan_member(now, name, kubeconfigs, final)
-        if gaps := _gaps(now, member, prepared.kubeconfig):
-            member = member.model_copy(update={"repairs": member.repairs + 1})
-            prepared.notes.append(f"{name}: moorage puts back {', '.join(gaps)}.")
-        prepared.members[name] = member
-    prepared.notes.extend([*planner.member_notes(now), *_leavers(recorded, members)])
-    return prepared
+    if (refused := Findings.of(guard_changes.refusals(now))).refusals:
+        return ControlPlanePlan(findings=refused)
+    known = (name for name in members if name in recorded.members and name not in skipped)
+    gaps = in_parallel(known, lambda name: _gaps(now, name, kubeconfigs))
+    plan = plan_control_plane(now, keys, final, kubeconfigs, gaps, files.base, time)
+    # This run's change to the release may be the cure for a control plane that does not answer.
+    if (
+        isinstance(found, CannotRun)
+        and recorded.kubeconfig
+        and plan.install
+        and not plan.install.release.changes
+    ):
+        raise found
+    return plan
 
 
 def _ways_in(final: Json, keys: certs.Keys, recorded: PlaneRecord) -> list[Json]:
@@ -117,72 +108,26 @@ def _ways_in(final: Json, keys: certs.Keys, recorded: PlaneRecord) -> list[Json]
     return [final]
 
 
-def _own(keys: certs.Keys) -> str:
-    """The CA outlives a lost etcd, and so must the owner mark."""
-    return fingerprint(keys[certs.CA].certificate, 12)
-
-
-def _existing_owner(found: PlaneFacts | CannotRun | None, doc: Document) -> str:
-    if isinstance(found, CannotRun):
-        raise found
-    if found is None or found.empty:
-        message = "This kubeconfig leads to a cluster that is not a Karmada control plane."
-        fix = "Name Karmada's own API server, not the cluster that hosts it."
-        raise Refused(Problem(doc.at("kubeconfig"), message, fix))
-    return fingerprint(found.identity, 12)
-
-
-def _is_repair(
-    now: Situation, install: planner.Install, found: PlaneFacts | CannotRun | None
-) -> bool:
-    """Unreadable is never taken for empty; but the cure may be this run's change to the release."""
-    if now.plane or not now.recorded.kubeconfig:
-        return False
-    if isinstance(found, CannotRun) and not install.release.changes:
-        raise found
-    return bool(now.host and (now.host.has_volume or now.config.values.get("etcd", {}).get("mode")))
-
-
-def _gaps(now: Situation, member: Registration, readable: Json | None) -> list[str]:
-    """What has gone or changed since the last run wrote it."""
-    before = now.recorded.members.get(member.name)
-    if before is None:
-        return []
-    if readable is None:
+def _gaps(now: Situation, name: str, kubeconfigs: Mapping[str, Json]) -> list[str]:
+    """What a member has lost, or what has changed, since the last run wrote it."""
+    if now.readable is None:
         return ["its registration"]
-    current = before.model_copy(
-        update={
-            "kubeconfig": member.kubeconfig,
-            "control_plane_kubeconfig": as_text(readable),
-            "host_kubeconfig": before.host_kubeconfig and member.host_kubeconfig,
-        }
+    before, current = (
+        now.recorded.members[name],
+        plan_member(now, name, kubeconfigs, now.readable, False),
     )
-    return join.gaps(join.Link(current), now.joined(member.name))
+    access = {
+        "kubeconfig": current.kubeconfig,
+        "control_plane_kubeconfig": current.control_plane_kubeconfig,
+        "host_kubeconfig": before.host_kubeconfig and current.host_kubeconfig,
+    }
+    return join.gaps(join.Link(before.model_copy(update=access)), now.joined(name))
 
 
-def _removal(recorded: PlaneRecord) -> ControlPlanePlan:
-    prepared = ControlPlanePlan(notes=list(_leavers(recorded, {})))
-    if recorded.host:
-        fate = "is deleted" if recorded.host.delete_volume else "stays"
-        prepared.notes.append(
-            f"Karmada is uninstalled from {recorded.host.cluster}. etcd's volume {fate}."
-        )
-    if not recorded.kubeconfig:
-        return prepared
-    found = read.read_control_plane([recorded.kubeconfig], None)
-    if isinstance(found, CannotRun):
-        if gives_up():
-            return prepared
+def _read_before_removal(recorded: PlaneRecord) -> PlaneFacts | None:
+    found = read_control_plane([recorded.kubeconfig], None) if recorded.kubeconfig else None
+    if isinstance(found, CannotRun) and not gives_up():
         fix = f"If it is gone for good, run again with {GIVE_UP}=true."
-        raise CannotRun(*found.problems, Problem(None, "The control plane must answer.", fix))
-    return replace(prepared, kubeconfig=None if found.empty else found.kubeconfig)
-
-
-def _leavers(recorded: PlaneRecord, members: Mapping[str, Membership]) -> Iterator[str]:
-    for name, member in recorded.members.items():
-        if name in members:
-            continue
-        if member.adopted:
-            yield f"{name} leaves the stack and stays joined, as it was before."
-        else:
-            yield f"{name} is unjoined. Everything in it keeps running."
+        needed = Problem("unreachable", CONTROL_PLANE, None, "The control plane must answer.", fix)
+        raise CannotRun(*found.problems, needed)
+    return found if isinstance(found, PlaneFacts) else None

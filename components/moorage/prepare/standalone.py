@@ -4,15 +4,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from moorage.base.document import Document
+from moorage.base.findings import Findings
 from moorage.base.problems import Json, refuse_if_any
 from moorage.base.section import validate
 from moorage.base.stack_state import StackState, whole_numbers
-from moorage.live.kubeconfig import resolve
+from moorage.live.kubeconfig import resolve_kubeconfig
 from moorage.load.check_control_plane import check
 from moorage.model.access import KubeconfigSource
 from moorage.model.control_plane.plane_config import ControlPlaneConfig, Membership
-from moorage.plan.control_plane.planner import ControlPlanePlan
-from moorage.prepare.control_plane import prepare
+from moorage.plan.control_plane.steps import ControlPlanePlan
+from moorage.prepare.control_plane import PlaneFiles, prepare_control_plane
 
 
 class ReachableCluster(Membership):
@@ -22,7 +23,7 @@ class ReachableCluster(Membership):
 def prepare_alone(
     settings: Json, clusters: Json, base: Path, applied: StackState
 ) -> tuple[ControlPlanePlan, dict[str, Json]]:
-    """Also returns the kubeconfig of each cluster."""
+    """Validate the arguments, and return the plan and each cluster's kubeconfig."""
     doc = Document(whole_numbers(settings), "ControlPlane")
     clusters_doc = Document(clusters, "ControlPlane")
     config = validate(ControlPlaneConfig, doc, "settings")
@@ -31,7 +32,10 @@ def prepare_alone(
     }
     errors, warnings = check(config, known, doc, clusters_doc, base)
     refuse_if_any(errors)
-    kubeconfigs = {n: resolve(c.kubeconfig, base, clusters_doc.at(n)) for n, c in known.items()}
-    existing = resolve(config.kubeconfig, base, doc.at()) if config.kubeconfig else None
-    prepared = prepare(config, known, kubeconfigs, applied, doc, clusters_doc, base, existing)
-    return replace(prepared, warnings=[*warnings, *prepared.warnings]), kubeconfigs
+    kubeconfigs = {
+        n: resolve_kubeconfig(c.kubeconfig, base, clusters_doc.at(n)) for n, c in known.items()
+    }
+    plan = prepare_control_plane(
+        PlaneFiles(config, known, doc, clusters_doc, base), kubeconfigs, applied
+    )
+    return replace(plan, findings=Findings.of(warnings, plan.findings)), kubeconfigs

@@ -1,18 +1,19 @@
 """Compare Pulumi's own preview with the plan: a step that the plan does not explain blocks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from moorage.base.document import Document, read_document
-from moorage.base.problems import CannotRun, Json, Place, Problem, Refused
+from moorage.base.problems import CannotRun, Json, Place, Problem, Refused, in_file
 from moorage.base.stack_state import StackState
 from moorage.kube.objects import dig, maps_at
 from moorage.plan import resource_names
 from moorage.plan.aks import record
 from moorage.plan.aks.node_effects import AksChange
-from moorage.plan.control_plane.planner import ControlPlanePlan
 from moorage.plan.control_plane.record import PlaneRecord
+from moorage.plan.control_plane.steps import ControlPlanePlan
 from moorage.plan.resource_names import (
     AGENT_PREFIX,
     FOOTPRINT_PREFIX,
@@ -32,12 +33,15 @@ def read_preview(path: Path) -> Document:
     try:
         document = read_document(path, str(path))
     except Refused as error:
-        raise CannotRun(*error.problems, Problem(None, "That is not a preview.", fix)) from None
+        raise CannotRun(
+            *error.problems,
+            Problem("not-a-preview", str(path), None, "That is not a preview.", fix),
+        ) from None
     if (
         not isinstance(document.data, dict)
         or not {"steps", "changeSummary", "diagnostics"} & document.data.keys()
     ):
-        raise CannotRun(Problem(Place(str(path)), "This is not a preview.", fix))
+        raise CannotRun(in_file("not-a-preview", Place(str(path)), "This is not a preview.", fix))
     return document
 
 
@@ -45,7 +49,7 @@ def unexplained(
     preview: Document,
     plan: Plan,
     control_plane: ControlPlanePlan,
-    effects: list[AksChange],
+    effects: Sequence[AksChange],
     applied: StackState,
 ) -> list[Problem]:
     expected = _Expected(plan, control_plane, effects, applied)
@@ -56,10 +60,17 @@ def unexplained(
         if operation not in _HARMLESS and not expected.explains(step, types, name, allowed):
             message = f"Pulumi would {operation} {name}, and the plan does not explain that."
             fix = "Do not run `pulumi up`. Make both previews again, from the same commit."
-            problems.append(Problem(preview.at("steps", index), message, fix))
+            problems.append(
+                Problem("unexplained-step", name, preview.at("steps", index), message, fix)
+            )
     if any(each.get("severity") == "error" for each in maps_at(preview.data, "diagnostics")):
         problems.append(
-            Problem(preview.at("diagnostics"), "Pulumi's preview failed.", "Read its errors.")
+            in_file(
+                "preview-failed",
+                preview.at("diagnostics"),
+                "Pulumi's preview failed.",
+                "Read its errors.",
+            )
         )
     return problems
 
@@ -68,7 +79,7 @@ def unexplained(
 class _Expected:
     plan: Plan
     control_plane: ControlPlanePlan
-    effects: list[AksChange]
+    effects: Sequence[AksChange]
     applied: StackState
 
     @cached_property
@@ -93,8 +104,7 @@ class _Expected:
                 if effect.pool
                 else record.cluster_name(effect.cluster)
             )
-            if effect.kind != "unchanged":
-                found.add((_AKS_STEPS.get(effect.kind, "update"), own))
+            found.add((_AKS_STEPS.get(effect.kind, "update"), own))
         return found | self._control_plane()
 
     def explains(self, step: Json, types: str, name: str, allowed: set[tuple[str, str]]) -> bool:

@@ -2,13 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from moorage.base.problems import Json, Problem
+from moorage.base.findings import Findings
+from moorage.base.problems import Json, Problem, counted
 from moorage.plan.workloads.steps import Step
 from moorage.reports.rows import Row, handovers, headline
-from moorage.reports.text import counted, one_line, problem_as_json
+from moorage.reports.text import one_line, problem_as_json
 
 LIMIT = 64_000
 """The characters that a pull-request comment may have."""
@@ -20,12 +21,10 @@ _ACTIVE = re.compile(r"[\\`*_\[\]<>|&~#@$!]|:(?=//|\w+:)|(?<=www)\.")
 @dataclass(frozen=True)
 class Review:
     stack: str
+    findings: Findings
     rows: list[Row] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
-    warnings: list[Problem] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    unchecked: list[str] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list, repr=False)
+    notes: Sequence[str] = ()
+    steps: Sequence[Step] = field(default=(), repr=False)
 
     @property
     def unchanged(self) -> int:
@@ -35,24 +34,29 @@ class Review:
 def as_json(review: Review) -> Json:
     return {
         "stack": review.stack,
-        "blocked": bool(review.problems),
+        "blocked": bool(review.findings.refusals),
         "changes": [_row_as_json(row) for row in review.rows],
         "unchanged": review.unchanged,
         "controlPlane": review.notes,
-        "refusals": [*map(problem_as_json, review.problems)],
-        "warnings": [*map(problem_as_json, review.warnings)],
-        "notChecked": review.unchecked,
+        "refusals": [*map(problem_as_json, review.findings.refusals)],
+        "warnings": [*map(problem_as_json, review.findings.warnings)],
+        "notChecked": review.findings.not_checked,
     }
 
 
 def as_markdown(review: Review) -> str:
-    """Worst first, so that what the limit cuts off is the least of it."""
+    """Write the review, worst first, so that what the limit cuts off is the least of it."""
     state = (
-        "BLOCKED" if review.problems else "ready" if review.rows or review.notes else "no changes"
+        "BLOCKED"
+        if review.findings.refusals
+        else "ready"
+        if review.rows or review.notes
+        else "no changes"
     )
     summary = f" {headline(review.rows)}." if review.rows else ""
     head = f"**{text(review.stack)}: {state}.{summary}**"
-    unchecked = f"Not checked: {text('; '.join(review.unchecked))}. " if review.unchecked else ""
+    listed = text("; ".join(review.findings.not_checked))
+    unchecked = f"Not checked: {listed}. " if listed else ""
     foot = f"{unchecked}{counted(review.unchanged, 'object')} unchanged."
     lines, room, left_out = [head], LIMIT - len(head) - len(foot) - 200, 0
     for block in _blocks(review):
@@ -69,39 +73,41 @@ def as_markdown(review: Review) -> str:
 
 
 def text(value: str) -> str:
-    """Names and values come from clusters, and stay text: no markup, link or mention."""
+    """Escape a name or value from a cluster, so that it is no markup, link or mention."""
     short = value if len(value) <= _LONGEST_TEXT else f"{value[:_LONGEST_TEXT]}..."
     return _ACTIVE.sub(
-        lambda match: f"&#{ord(match[0])};" + "\u200b" * (match[0] in "@#"), one_line(short)
+        lambda match: f"&#{ord(match[0])};" + ("\u200b" if match[0] in "@#" else ""),
+        one_line(short),
     )
 
 
 def _blocks(review: Review) -> Iterator[str]:
     changes = [row for row in review.rows if not row.hands_over]
     # A thousand refusals must not push the outages out.
-    yield from _section("To proceed", [_problem(each) for each in review.problems[:20]])
+    yield from _section("To proceed", [_problem(each) for each in review.findings.refusals[:20]])
     if changes:
         yield "\n| Workload | Cluster | Pods | Effect | Cause |\n| --- | --- | --- | --- | --- |"
     yield from map(_table_row, changes)
-    yield from _section("More refusals", [_problem(each) for each in review.problems[20:]])
+    yield from _section("More refusals", [_problem(each) for each in review.findings.refusals[20:]])
     yield from _bars(review.steps)
     yield from _section("Nothing restarts", [*map(text, handovers(review.rows))])
     yield from _section("Control plane", [*map(text, review.notes)])
-    yield from _section("Warnings", [_problem(each) for each in review.warnings])
+    yield from _section("Warnings", [_problem(each) for each in review.findings.warnings])
 
 
 def _section(title: str, items: list[str]) -> Iterator[str]:
     for index, item in enumerate(items):
-        yield f"\n**{title}**\n\n" * (index == 0) + f"- {item}"
+        yield f"- {item}" if index else f"\n**{title}**\n\n- {item}"
 
 
 def _problem(problem: Problem) -> str:
-    def with_code(sentence: str) -> str:
+    def with_word(sentence: str) -> str:
         parts = re.split(r"(`allow: \[[a-z-]+:[0-9a-f]{6}\]`)", sentence)
         return "".join(part if index % 2 else text(part) for index, part in enumerate(parts))
 
     place = f"{text(str(problem.place))}: " if problem.place else ""
-    return f"{place}{text(problem.message)} {with_code(problem.fix)}".strip()
+    words = f"{text(problem.message)} {with_word(problem.fix)}".strip()
+    return f"{place}{words} `{problem.code}`"
 
 
 def _table_row(row: Row) -> str:
@@ -120,7 +126,7 @@ def _table_row(row: Row) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _bars(steps: list[Step]) -> Iterator[str]:
+def _bars(steps: Sequence[Step]) -> Iterator[str]:
     by_object = defaultdict(list)
     for step in steps:
         if step.verdict.before is not None and step.verdict.after is not None:

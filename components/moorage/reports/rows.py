@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from moorage.base.problems import Place
+from moorage.base.problems import Place, counted
 from moorage.plan.aks.node_effects import AksChange as AksEffect
 from moorage.plan.workloads.steps import WORST_FIRST, Effect, Plan, Step
-from moorage.reports.text import counted
 
 _AKS_EFFECTS: dict[str, Effect] = {
     "deletes": "deletion",
@@ -21,8 +20,8 @@ _PLURALS = {"deletion": "deletions", "outage": "outages", "rolling restart": "ro
 
 @dataclass(frozen=True)
 class Row:
-    workload: str
-    """Empty for a cluster or a pool."""
+    workload: str | None
+    """None for a cluster or a pool."""
     subject: str
     cluster: str
     action: str
@@ -35,6 +34,7 @@ class Row:
     was: str = ""
     becomes: str = ""
     place: Place | None = None
+    pool: str | None = None
 
     @property
     def pods(self) -> str:
@@ -59,15 +59,20 @@ class Row:
     @property
     def hands_over(self) -> bool:
         """Only the writer changes."""
-        return self.workload != "" and self.action in ("adopt", "take over", "release")
+        return self.workload is not None and self.action in ("adopt", "take over", "release")
 
 
 def rows_of(plan: Plan, effects: Iterable[AksEffect]) -> list[Row]:
     rows = [_of_step(step) for step in plan.steps if not step.quiet]
-    rows += [_of_cluster(effect) for effect in effects if effect.kind != "unchanged"]
+    rows += [_of_cluster(effect) for effect in effects]
     return sorted(
         rows,
-        key=lambda row: (WORST_FIRST.index(row.effect), row.hands_over, row.workload, row.subject),
+        key=lambda row: (
+            WORST_FIRST.index(row.effect),
+            row.hands_over,
+            row.workload or "",
+            row.subject,
+        ),
     )
 
 
@@ -104,4 +109,13 @@ def _of_step(step: Step) -> Row:
 def _of_cluster(effect: AksEffect) -> Row:
     subject = f"pool {effect.pool}" if effect.pool else "AKS cluster"
     kind = _AKS_EFFECTS.get(effect.kind, "unchanged")
-    return Row("", subject, effect.cluster, effect.kind, kind, effect.text, place=effect.place)
+    return Row(
+        None,
+        subject,
+        effect.cluster,
+        effect.kind,
+        kind,
+        effect.text,
+        place=effect.place,
+        pool=effect.pool,
+    )

@@ -2,19 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from moorage.base.problems import Json, Problem
+from moorage.base.problems import Json, Problem, counted
 from moorage.kube import marks
+from moorage.kube.comparing import listed
 from moorage.kube.health import ready_pods, wanted_pods
 from moorage.kube.objects import labels, replicas
 from moorage.kube.references import owner_of
 from moorage.model.stack import Stack
-from moorage.plan.control_plane.planner import ControlPlanePlan
+from moorage.plan.control_plane.cluster_object import READY
+from moorage.plan.control_plane.steps import ControlPlanePlan
 from moorage.plan.workloads.facts import Facts
-from moorage.plan.workloads.inputs import listed
 from moorage.plan.workloads.steps import Plan, Step
-from moorage.reports.text import counted, one_line, problem_as_json, table
+from moorage.reports.text import one_line, problem_as_json, table
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,21 @@ class Status:
     drift: list[Problem]
 
     def findings(self) -> list[tuple[str, Problem]]:
-        found = [("drift", Problem(each.place, each.message)) for each in self.drift]
+        found = [("drift", replace(each, fix="")) for each in self.drift]
         found += [each for step in self.plan.steps for each in _findings_of(step)]
         found += self._leftovers()
         for name, health in self.control_plane.member_health.items():
-            if health != "Ready":
+            if health != READY:
                 found.append(
-                    ("member", Problem(self.stack.at("clusters", name), f"{name}: {health}."))
+                    (
+                        "member",
+                        Problem(
+                            "member-not-ready",
+                            name,
+                            self.stack.at("clusters", name),
+                            f"{name}: {health}.",
+                        ),
+                    )
                 )
         return found
 
@@ -52,7 +61,7 @@ class Status:
         }
 
     def _leftovers(self) -> Iterator[tuple[str, Problem]]:
-        left = [key for key, applied in self.plan.record.copies.items() if applied.left]
+        left = [key for key, applied in self.plan.record.copies.items() if applied.departure]
         left += [
             (step.cluster, step.ref)
             for step in self.plan.steps
@@ -67,7 +76,12 @@ class Status:
                 )
                 yield (
                     "leftover",
-                    Problem(self.stack.objects[ref].workload.entry.at("placement"), message),
+                    Problem(
+                        "leftover-pods",
+                        str(ref),
+                        self.stack.objects[ref].workload.entry.at("placement"),
+                        message,
+                    ),
                 )
 
 
@@ -99,11 +113,9 @@ def as_text(status: Status) -> str:
         for key, own in cells.items()
     ]
     parts = [table(("WORKLOAD", "MODE", "WRITER", *clusters), rows)] if rows else []
-    facts = [f"Members: {', '.join(f'{n} {h}' for n, h in plane.member_health.items())}"] * bool(
-        plane.member_health
-    )
+    members = ", ".join(f"{name} {health}" for name, health in plane.member_health.items())
     dates = ", ".join(f"{name} {when:%Y-%m-%d}" for name, when in plane.certificates.items())
-    facts += [f"Certificates expire: {dates}"] * bool(dates)
+    facts = [f"{k}: {v}" for k, v in (("Members", members), ("Certificates expire", dates)) if v]
     facts += [f"Skipped: {name}" for name, each in status.stack.clusters.items() if each.skip]
     findings = [f"{kind}: {each}" for kind, each in status.findings()] or ["No findings."]
     return "\n\n".join(
@@ -165,14 +177,32 @@ def _shown(cell: Json | None) -> str:
 def _findings_of(step: Step) -> Iterator[tuple[str, Problem]]:
     subject, place = f"{step.ref} in {step.cluster}", step.declared.place if step.declared else None
     if step.action in ("create", "drain", "delete") and not step.uncertain:
-        yield "pending", Problem(place, f"The next run would {step.action} {subject}.")
+        yield (
+            "pending",
+            Problem(
+                "pending", str(step.ref), place, f"The next run would {step.action} {subject}."
+            ),
+        )
     elif step.action == "hold" and step.drift:
         yield (
             "drift",
-            Problem(place, f"{subject} is held, and was changed by hand: {listed(step.drift)}."),
+            Problem(
+                "drift",
+                str(step.ref),
+                place,
+                f"{subject} is held, and was changed by hand: {listed(step.drift)}.",
+            ),
         )
     elif step.changes and step.action != "hold" and not step.drift:
-        yield "pending", Problem(place, f"{subject} is behind the files: {listed(step.changes)}.")
+        yield (
+            "pending",
+            Problem(
+                "pending",
+                str(step.ref),
+                place,
+                f"{subject} is behind the files: {listed(step.changes)}.",
+            ),
+        )
     if (
         step.live
         and step.declared
@@ -181,4 +211,12 @@ def _findings_of(step: Step) -> Iterator[tuple[str, Problem]]:
     ):
         ready, wanted = ready_pods(step.live) or 0, wanted_pods(step.live) or 0
         if ready < wanted:
-            yield "unready", Problem(place, f"{subject} has {ready} of {wanted} pods ready.")
+            yield (
+                "unready",
+                Problem(
+                    "pods-not-ready",
+                    str(step.ref),
+                    place,
+                    f"{subject} has {ready} of {wanted} pods ready.",
+                ),
+            )

@@ -15,13 +15,11 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
 def problem_as_json(problem: Problem) -> Json:
     place = problem.place
     return {
+        "code": problem.code,
+        "subject": problem.subject,
         "file": place.file if place else None,
         "line": (place.line or None) if place else None,
         "message": problem.message,

@@ -1,21 +1,24 @@
 """`AksCluster`: registers what the plan decided."""
 
+from functools import partial
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, Self, TypedDict
 
 import pulumi
 
 from moorage.base.document import Document
+from moorage.base.findings import Findings
 from moorage.base.section import validate
-from moorage.base.stack_state import StackState
 from moorage.load.aks_reader import load_aks
 from moorage.model.aks.aks_config import AksConfig
 from moorage.model.aks.sensitive import proxy_logins
 from moorage.plan.aks import record
-from moorage.plan.aks.planner import AksStep
-from moorage.resources.aks_preparation import PreparedCluster, prepare
-from moorage.resources.errors import as_run_errors
-from moorage.resources.pulumi_internals import keyword_arguments, read_stack_state
+from moorage.plan.aks.planner import ClusterPlan
+from moorage.plan.aks.resources import AksStep
+from moorage.prepare.aks import parse_kubeconfig, prepare_cluster
+from moorage.resources.azure_provider import AzureProviders, names_in_azure
+from moorage.resources.errors import announce, as_run_errors
+from moorage.resources.pulumi_internals import in_background, keyword_arguments, read_stack_state
 
 TOKEN = "moorage:index:AksCluster"
 # An upgrade drains node after node, which can outlast the provider's two hours.
@@ -51,29 +54,29 @@ class AksCluster(pulumi.ComponentResource):
         self, name: str, args: AksClusterArgs, opts: pulumi.ResourceOptions | None = None
     ) -> None:
         with as_run_errors():
-            applied = read_stack_state()
-        super().__init__(TOKEN, f"aks/{name}", None, opts)
-        settings = {key: value for key, value in args.items() if key != "kubeconfig"}
-        where = Document(settings, f"AksCluster {name}")
-        own = {n: entry for n, entry in applied.entries.items() if n.startswith(f"aks/{name}/")}
-        with as_run_errors():
+            state = read_stack_state()
+            super().__init__(TOKEN, f"aks/{name}", None, opts)
+            where = Document(
+                {k: v for k, v in args.items() if k != "kubeconfig"}, f"AksCluster {name}"
+            )
             model = load_aks(name, validate(AksConfig, where, "args"), where, Path.cwd(), "")
-            needed = {name} if args.get("kubeconfig") else set()
-            prepared = prepare([model], StackState(own), self, needed).clusters[name]
-        for warning in (*model.warnings, *prepared.warnings):
-            pulumi.log.warn(str(warning), self)
-        for note in prepared.notes:
-            pulumi.log.info(note, self)
-        self._register(name, prepared)
+            azure = AzureProviders([model], self)
+            text = (
+                in_background(lambda: azure.kubeconfig(model)) if args.get("kubeconfig") else None
+            )
+            access = partial(parse_kubeconfig, text) if text else None
+            plan = in_background(lambda: prepare_cluster(model, state, azure, access))
+            announce(self, Findings.of(model.warnings, plan.findings), *map(str, plan.changes))
+        self._register(plan, azure, text)
 
     @classmethod
-    def from_prepared(
-        cls, name: str, prepared: PreparedCluster, opts: pulumi.ResourceOptions | None = None
-    ) -> "AksCluster":
-        """For a program that runs `prepare` and its other guards before it registers anything."""
+    def from_plan(
+        cls, plan: ClusterPlan, azure: AzureProviders, opts: pulumi.ResourceOptions
+    ) -> Self:
+        """Register a cluster that a Fleet has planned."""
         cluster = cls.__new__(cls)
-        pulumi.ComponentResource.__init__(cluster, TOKEN, f"aks/{name}", None, opts)
-        cluster._register(name, prepared)
+        pulumi.ComponentResource.__init__(cluster, TOKEN, f"aks/{plan.model.name}", None, opts)
+        cluster._register(plan, azure, None)
         return cluster
 
     @property
@@ -81,48 +84,44 @@ class AksCluster(pulumi.ComponentResource):
         """What a workload in this cluster should depend on."""
         return list(self._written)
 
-    def _register(self, name: str, prepared: PreparedCluster) -> None:
-        self._written: list[pulumi.Resource] = []
-        if prepared.plan.cluster is None:
-            self._observe(name, prepared)
-        else:
-            self._manage(name, prepared, prepared.plan.cluster)
-        self.kubeconfig = pulumi.Output.secret(prepared.kubeconfig)
-        self.register_outputs({})
-
-    def _observe(self, name: str, prepared: PreparedCluster) -> None:
-        from pulumi_azure_native import containerservice
-
-        # What is read goes into the state in clear.
-        if not proxy_logins(prepared.plan.live.settings):
-            containerservice.ManagedCluster.get(
-                f"aks/{name}/observed",
-                prepared.azure.model.config.cluster_id.key,
-                pulumi.ResourceOptions(parent=self, provider=prepared.azure.provider),
-            )
-
-    def _manage(self, name: str, prepared: PreparedCluster, cluster_step: AksStep) -> None:
+    def _register(self, plan: ClusterPlan, azure: AzureProviders, kubeconfig: str | None) -> None:
         from pulumi_azure_native import containerservice as sdk
 
-        plan, azure = prepared.plan, prepared.azure
+        self._written: list[pulumi.Resource] = []
+        model = plan.model
+        if plan.cluster:
+            self._manage(plan, plan.cluster, azure)
+        elif not proxy_logins(plan.live.settings):
+            # What is read goes into the state in clear.
+            options = pulumi.ResourceOptions(parent=self, provider=azure.providers[model.name])
+            sdk.ManagedCluster.get(
+                f"aks/{model.name}/observed", model.config.cluster_id.key, options
+            )
+        self.kubeconfig = pulumi.Output.secret(kubeconfig)
+        self.register_outputs({})
+
+    def _manage(self, plan: ClusterPlan, cluster_step: AksStep, azure: AzureProviders) -> None:
+        from pulumi_azure_native import containerservice as sdk
+
+        name, names = plan.model.name, names_in_azure(plan.model)
         resource = record.cluster_name(name)
-        options = self._options(resource, cluster_step, azure.provider)
+        options = self._options(resource, cluster_step, azure.providers[name])
         # Kept after the import too: the engine refuses to replace a resource that has this option.
         options.import_ = plan.record.import_id
-        inputs = keyword_arguments(sdk.ManagedClusterArgs, {**cluster_step.inputs, **azure.names})
+        inputs = keyword_arguments(sdk.ManagedClusterArgs, {**cluster_step.inputs, **names})
         cluster = sdk.ManagedCluster(resource, opts=options, **inputs)
         self._written.append(cluster)
         for pool, step in plan.pools.items():
             resource = record.pool_name(name, pool)
-            options = self._options(resource, step, azure.provider)
+            options = self._options(resource, step, azure.providers[name])
             # When the cluster leaves the stack, deleted or not, no pool is deleted on its own.
             options.deleted_with = cluster
             if step.action == "import":
-                options.import_ = f"{azure.model.config.cluster_id}/agentPools/{pool}"
-            body = {**step.inputs, **azure.names, "agentPoolName": pool}
+                options.import_ = f"{plan.model.config.cluster_id}/agentPools/{pool}"
+            body = {**step.inputs, **names, "agentPoolName": pool}
             if step.action == "update" and body.get("enableAutoScaling"):
                 # The writes before this one can take hours, in which the autoscaler goes on.
-                body["count"] = azure.node_count(pool, after=self._written)
+                body["count"] = azure.node_count(plan.model, pool, after=self._written)
             inputs = keyword_arguments(sdk.AgentPoolArgs, body)
             self._written.append(sdk.AgentPool(resource, opts=options, **inputs))
         pulumi.Stash(

@@ -1,8 +1,10 @@
-"""Reads Azure from inside the program, through the same provider that writes to it."""
+"""Reads Azure from inside the program, through the same providers that write to it."""
 
+import asyncio
 import base64
+import contextvars
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pulumi
@@ -17,51 +19,48 @@ from moorage.plan.aks.facts import LiveCluster, describe_cluster
 _MODULE = "azure-native:containerservice"
 
 
-class Azure:
-    """One cluster's provider. Each cluster has its own, so that its credentials can change."""
+class AzureProviders:
+    """One provider for each cluster, so that its credentials can change.
 
-    def __init__(self, model: AksModel, parent: pulumi.Resource | None) -> None:
-        import pulumi_azure_native
+    `cluster` and `kubeconfig` block, and are for the threads of `in_background`.
+    """
 
-        self.model = model
-        cluster = model.config.cluster_id
-        self.names = {"resourceGroupName": cluster.resource_group, "resourceName": cluster.name}
-        # The SDK itself marks the client's id, secret and certificate password as secrets.
-        self.provider = pulumi_azure_native.Provider(
-            f"aks/{model.name}/provider",
-            subscription_id=cluster.subscription.lower(),
-            opts=pulumi.ResourceOptions(parent=parent),
-            **model.config.credentials.model_dump(exclude_none=True),
-        )
+    def __init__(self, models: Iterable[AksModel], parent: pulumi.Resource) -> None:
+        self.providers = {model.name: _provider(model, parent) for model in models}
+        self._loop, self._context = asyncio.get_event_loop(), contextvars.copy_context()
 
-    async def cluster(self) -> LiveCluster:
+    def cluster(self, model: AksModel) -> LiveCluster:
         fix = f"Check the id. {READER_ROLE}"
-        return describe_cluster(await self._invoke("getManagedCluster", {}, "read it", fix))
+        return describe_cluster(self._invoke(model, "getManagedCluster", "read it", fix))
 
-    async def kubeconfig(self) -> str:
-        answer = await self._invoke(
-            "listManagedClusterUserCredentials",
-            {"format": "exec"},
-            "get its kubeconfig",
-            CLUSTER_USER_ROLE,
-        )
+    def kubeconfig(self, model: AksModel) -> str:
+        function, action = "listManagedClusterUserCredentials", "get its kubeconfig"
+        answer = self._invoke(model, function, action, CLUSTER_USER_ROLE, format="exec")
         text = base64.b64decode(answer["kubeconfigs"][0]["value"]).decode()
-        return with_login(text, self.model.config)
+        return with_login(text, model.config)
 
-    def node_count(self, pool: str, after: Sequence[pulumi.Resource]) -> pulumi.Output[Any]:
+    def node_count(
+        self, model: AksModel, pool: str, after: Sequence[pulumi.Resource]
+    ) -> pulumi.Output[Any]:
         """A pool's count at the moment when `after` has been written."""
         answer = pulumi.runtime.invoke_output(
             f"{_MODULE}:getAgentPool",
-            {**self.names, "agentPoolName": pool},
-            pulumi.InvokeOutputOptions(provider=self.provider, depends_on=list(after)),
+            {**names_in_azure(model), "agentPoolName": pool},
+            pulumi.InvokeOutputOptions(provider=self.providers[model.name], depends_on=list(after)),
         )
         return answer.apply(lambda found: int(found["count"]))
 
-    async def _invoke(self, function: str, arguments: Json, action: str, fix: str) -> Json:
-        options = pulumi.InvokeOptions(provider=self.provider)
+    def _invoke(self, model: AksModel, function: str, action: str, fix: str, **more: str) -> Json:
+        options = pulumi.InvokeOptions(provider=self.providers[model.name])
+        call = pulumi.runtime.invoke_async(
+            f"{_MODULE}:{function}", names_in_azure(model) | more, options
+        )
         try:
-            answer = await pulumi.runtime.invoke_async(
-                f"{_MODULE}:{function}", {**self.names, **arguments}, options
+            # Pulumi keeps its settings in context variables, which a new thread lacks.
+            answer = (
+                self._context.copy()
+                .run(asyncio.run_coroutine_threadsafe, call, self._loop)
+                .result()
             )
         except Exception as error:
             # The SDK raises a plain Exception for whatever the provider reports.
@@ -70,5 +69,23 @@ class Azure:
             if answer:
                 return dict(whole_numbers(answer))
             reason = "the provider gave no answer"
-        message = f"{self.model.name}: cannot {action} from Azure: {reason}."
-        raise CannotRun(Problem(self.model.where.at("id"), message, fix))
+        message = f"{model.name}: cannot {action} from Azure: {reason}."
+        raise CannotRun(Problem("azure-error", model.name, model.where.at("id"), message, fix))
+
+
+def names_in_azure(model: AksModel) -> dict[str, str]:
+    cluster = model.config.cluster_id
+    return {"resourceGroupName": cluster.resource_group, "resourceName": cluster.name}
+
+
+def _provider(model: AksModel, parent: pulumi.Resource) -> pulumi.ProviderResource:
+    import pulumi_azure_native
+
+    # The SDK itself marks the client's id, secret and certificate password as secrets.
+    provider: pulumi.ProviderResource = pulumi_azure_native.Provider(
+        f"aks/{model.name}/provider",
+        subscription_id=model.config.cluster_id.subscription.lower(),
+        opts=pulumi.ResourceOptions(parent=parent),
+        **model.config.credentials.model_dump(exclude_none=True),
+    )
+    return provider

@@ -1,4 +1,4 @@
-"""The ControlPlane component: it registers what `prepare` has decided."""
+"""The ControlPlane component: it registers what the plan decided."""
 
 import copy
 import json
@@ -10,15 +10,16 @@ import pulumi
 import pulumi_kubernetes as k8s
 from pulumi.output import UNKNOWN
 
-from moorage.base.problems import CannotRun, Json, Problem
+from moorage.base.problems import Json
+from moorage.base.stack_state import as_json_text
 from moorage.karmada.dynamic import Member, ReleaseFootprint
 from moorage.kube import karmada_api
 from moorage.live.client import Client
 from moorage.live.control_plane import helm_history, readiness
 from moorage.plan.control_plane import estimators
 from moorage.plan.control_plane.helm_values import SECRET_PATHS
-from moorage.plan.control_plane.planner import ControlPlanePlan, Install, Release
-from moorage.plan.control_plane.record import Registration, as_text, keys_as_text, server_of
+from moorage.plan.control_plane.record import Registration, keys_as_text, server_of
+from moorage.plan.control_plane.steps import ControlPlanePlan, Install, Release
 from moorage.plan.resource_names import (
     AGENT_PREFIX,
     KEYS_RESOURCE,
@@ -27,7 +28,7 @@ from moorage.plan.resource_names import (
 )
 from moorage.prepare.standalone import prepare_alone
 from moorage.resources.actions import after, reporter
-from moorage.resources.errors import as_run_errors
+from moorage.resources.errors import announce, as_run_errors
 from moorage.resources.pulumi_internals import read_stack_state
 
 _TOKEN = "moorage:index:ControlPlane"
@@ -58,60 +59,61 @@ class ControlPlane(pulumi.ComponentResource):
         self, name: str, args: ControlPlaneArgs, opts: pulumi.ResourceOptions | None = None
     ) -> None:
         with as_run_errors():
-            prepared, kubeconfigs = prepare_alone(
+            plan, kubeconfigs = prepare_alone(
                 args["settings"], args["clusters"], Path(args.get("base", ".")), read_stack_state()
             )
         super().__init__(_TOKEN, name, None, opts)
-        for warning in prepared.warnings:
-            pulumi.log.warn(str(warning), self)
-        for note in prepared.notes:
-            pulumi.log.info(note, self)
+        with as_run_errors():
+            announce(self, plan.findings, *plan.notes)
         providers = {
             cluster: k8s.Provider(
                 f"karmada/cluster/{cluster}",
-                kubeconfig=pulumi.Output.secret(as_text(kubeconfig)),
+                kubeconfig=pulumi.Output.secret(as_json_text(kubeconfig)),
                 cluster_identifier=cluster,
                 enable_server_side_apply=False,
                 opts=self._child(),
             )
             for cluster, kubeconfig in kubeconfigs.items()
         }
-        self._register(prepared, providers)
+        self._register(plan, providers)
 
     @classmethod
-    def from_prepared(
+    def from_plan(
         cls,
         name: str,
-        prepared: ControlPlanePlan,
+        plan: ControlPlanePlan,
         providers: Mapping[str, k8s.Provider],
         opts: pulumi.ResourceOptions | None = None,
     ) -> Self:
-        """For a caller that runs guards of its own between `prepare` and the first write."""
+        """Register a control plane that a Fleet has planned."""
         component = cls.__new__(cls)
         pulumi.ComponentResource.__init__(component, _TOKEN, name, None, opts)
-        component._register(prepared, providers)
+        component._register(plan, providers)
         return component
 
-    def _register(self, prepared: ControlPlanePlan, providers: Mapping[str, k8s.Provider]) -> None:
-        config, install, kubeconfig = prepared.config, prepared.install, prepared.final_kubeconfig
+    def _register(self, plan: ControlPlanePlan, providers: Mapping[str, k8s.Provider]) -> None:
+        config, install, kubeconfig = plan.config, plan.install, plan.final_kubeconfig
         assert config and kubeconfig, "a stack without a control plane has nothing to register"
         self._config, self._providers, self._report = config, providers, reporter()
         releases = [self._install(install)] if install else []
-        answers = after(releases, lambda: self._wait_for_api(prepared, kubeconfig))
-        gate = [*releases, *self._kubernetes(prepared, releases, answers)]
+        answers = after(
+            releases,
+            lambda: readiness.wait_for_api(kubeconfig, config, plan.repair_only, self._report),
+        )
+        gate = [*releases, *self._kubernetes(plan, releases, answers)]
 
         self.members = {}
         written: list[pulumi.Resource] = []
-        for name, member in prepared.members.items():
+        for name, member in plan.members.items():
             joined = Member(member, self._child(depends_on=answers.apply(lambda _: gate)))
             self.members[name] = joined
             if install and name in install.agents:
                 agent = install.agents[name]
-                frozen = name in prepared.skipped
+                frozen = name in plan.skipped
                 self.members[name] = self._release(AGENT_PREFIX + name, agent, joined, frozen)
             if install and member.host_kubeconfig:
                 written.append(self._estimator(member, install, joined))
-        awaited = [name for name in self.members if name not in prepared.skipped]
+        awaited = [name for name in self.members if name not in plan.skipped]
         agents = install.agents if install else {}
         restarted = [name for name in awaited if name in agents and agents[name].changes]
         self.ready = after(
@@ -162,32 +164,25 @@ class ControlPlane(pulumi.ComponentResource):
             opts=self._child(
                 provider=self._providers[release.footprint.cluster],
                 depends_on=cleared,
-                ignore_changes=["*"] * frozen,
+                ignore_changes=["*"] if frozen else [],
             ),
         )
 
-    def _wait_for_api(self, prepared: ControlPlanePlan, kubeconfig: Json) -> None:
-        config = self._config
-        readiness.wait_for_api(kubeconfig, config.version, config.timeout_seconds, self._report)
-        if prepared.repair_only:
-            message = "The control plane answers again. This run could not read it, so it stops."
-            raise CannotRun(Problem(None, message, "Run `pulumi up` once more."))
-
     def _kubernetes(
         self,
-        prepared: ControlPlanePlan,
+        plan: ControlPlanePlan,
         releases: list[pulumi.Resource],
         answers: pulumi.Output[Any],
     ) -> list[pulumi.Resource]:
-        final, current = prepared.final_kubeconfig, prepared.kubeconfig
+        final, current = plan.final_kubeconfig, plan.kubeconfig
         assert final
         # Through the releases, so that whatever uses it is deleted before them.
         usable = pulumi.Output.all(answers, *(release.urn for release in releases))
-        self.kubeconfig = pulumi.Output.secret(usable.apply(lambda _: as_text(final)))
+        self.kubeconfig = pulumi.Output.secret(usable.apply(lambda _: as_json_text(final)))
         kubeconfig = self.kubeconfig
         if pulumi.runtime.is_dry_run() and not (current and server_of(current) == server_of(final)):
             # The final address does not answer yet. Without one, the provider contacts nothing.
-            meanwhile: Any = as_text(current) if current else UNKNOWN
+            meanwhile: Any = as_json_text(current) if current else UNKNOWN
             kubeconfig = pulumi.Output.secret(meanwhile)
         self.provider = k8s.Provider(
             PROVIDER_RESOURCE,

@@ -2,18 +2,19 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import asdict
 from functools import cache
 
 import pulumi
 from pulumi import dynamic
 
 from moorage.base.problems import Json, without_traceback
+from moorage.base.stack_state import as_json_text
 from moorage.kube.objects import Ref
 from moorage.live.client import Client
 from moorage.live.workloads import let_go
 from moorage.plan import resource_names
 from moorage.plan.workloads.last_run import Barrier
-from moorage.plan.workloads.record import ref_as_json
 
 _ACCESS = "kubeconfigs"
 
@@ -31,8 +32,8 @@ class _ActsOnDeletion(dynamic.ResourceProvider):
         @cache
         def client(name: str) -> Client | None:
             return (
-                Client(kubeconfigs[name], resource_names.where(name))
-                if name in kubeconfigs
+                Client(access, name)
+                if (access := kubeconfigs.get(resource_names.as_stored(name)))
                 else None
             )
 
@@ -47,8 +48,8 @@ class _ActsOnDeletion(dynamic.ResourceProvider):
 
 class GateProvider(_ActsOnDeletion):
     def act(self, control_plane: Client, members: let_go.Members, props: Json) -> None:
-        gate = Barrier.from_text(0, props["objects"])
-        let_go.await_release(control_plane, gate, members, props["waitSeconds"])
+        barrier = Barrier.from_text(0, props["objects"])
+        let_go.await_release(control_plane, barrier, members, props["waitSeconds"])
 
 
 class PreserveProvider(_ActsOnDeletion):
@@ -65,15 +66,15 @@ class BarrierResource(dynamic.Resource, module="moorage", name="ReleaseGate"):
 
     def __init__(
         self,
-        gate: Barrier,
+        barrier: Barrier,
         access: Mapping[str, Json],
         seconds: float,
         opts: pulumi.ResourceOptions,
     ) -> None:
-        props = {"objects": gate.as_text()}
+        props = {"objects": barrier.as_text()}
         super().__init__(
             GateProvider(),
-            f"{resource_names.BARRIER_PREFIX}{gate.number}",
+            f"{resource_names.BARRIER_PREFIX}{barrier.number}",
             *_sealed(props, access, seconds, opts),
         )
 
@@ -84,7 +85,7 @@ class Preserve(dynamic.Resource, module="moorage", name="Preserve"):
     def __init__(
         self, ref: Ref, access: Mapping[str, Json], seconds: float, opts: pulumi.ResourceOptions
     ) -> None:
-        props = {"object": ref_as_json(ref)}
+        props = {"object": asdict(ref)}
         super().__init__(
             PreserveProvider(),
             f"{resource_names.PRESERVE_PREFIX}{ref}",
@@ -95,6 +96,8 @@ class Preserve(dynamic.Resource, module="moorage", name="Preserve"):
 def _sealed(
     props: Json, access: Mapping[str, Json], seconds: float, opts: pulumi.ResourceOptions
 ) -> tuple[Json, pulumi.ResourceOptions]:
-    secret = pulumi.Output.secret(json.dumps(access, sort_keys=True))
+    secret = pulumi.Output.secret(
+        as_json_text({resource_names.as_stored(name): each for name, each in access.items()})
+    )
     sealed = opts.merge(pulumi.ResourceOptions(additional_secret_outputs=[_ACCESS]))
     return {**props, _ACCESS: secret, "waitSeconds": seconds}, sealed

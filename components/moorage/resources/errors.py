@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 import pulumi
 
-from moorage.base.problems import MoorageError
+from moorage.base.findings import Findings
+from moorage.base.problems import MoorageError, refuse_if_any
 
 
 @contextmanager
@@ -15,3 +16,12 @@ def as_run_errors() -> Iterator[None]:
         yield
     except MoorageError as error:
         raise pulumi.RunError(str(error)) from None
+
+
+def announce(component: pulumi.Resource, findings: Findings, *notes: str) -> None:
+    """Log a plan's warnings and notes, then raise its refusals."""
+    for each in findings.warnings:
+        pulumi.log.warn(str(each), component)
+    for note in filter(None, notes):
+        pulumi.log.info(note, component)
+    refuse_if_any(findings.refusals)

@@ -1,6 +1,5 @@
 """`Fleet`: clusters, a control plane and workloads. Every guard runs before the first write."""
 
-import json
 from pathlib import Path
 from typing import Any, NotRequired, Self, TypedDict
 from weakref import WeakKeyDictionary
@@ -10,21 +9,19 @@ import pulumi_kubernetes as k8s
 
 from moorage.base.document import Document
 from moorage.base.problems import Problem, Refused
-from moorage.base.stack_state import whole_numbers
-from moorage.load.project import NAMESPACE, Project, config_of, with_engine_values
-from moorage.load.stack_reader import load_stack, stack_from_arguments
+from moorage.base.stack_state import as_json_text, whole_numbers
+from moorage.load.project import NAMESPACE, Project
+from moorage.load.stack_reader import load_with_engine, stack_from_arguments
 from moorage.model.stack import Stack
 from moorage.plan import resource_names
-from moorage.plan.control_plane.record import as_text
-from moorage.plan.workloads.last_run import LastRun
-from moorage.prepare.fleet import AzureFacts, Survey, own_kubeconfigs, survey, through_azure
+from moorage.prepare.fleet import FleetPlan, plan_fleet
 from moorage.reports.preview import verdict_text
-from moorage.resources import aks_cluster as aks
 from moorage.resources.actions import Dependency
-from moorage.resources.aks_preparation import prepare
+from moorage.resources.aks_cluster import AksCluster
+from moorage.resources.azure_provider import AzureProviders
 from moorage.resources.control_plane import ControlPlane
-from moorage.resources.errors import as_run_errors
-from moorage.resources.pulumi_internals import read_stack_state
+from moorage.resources.errors import announce, as_run_errors
+from moorage.resources.pulumi_internals import in_background, read_stack_state
 from moorage.resources.workloads import Workloads
 
 _FLEETS: WeakKeyDictionary[pulumi.Resource, str] = WeakKeyDictionary()
@@ -67,80 +64,59 @@ class Fleet(pulumi.ComponentResource):
         """The fleet that the `moorage:` keys of the stack's config describe."""
         fleet = cls.__new__(cls)
         with as_run_errors():
-            project, stack = Project.at(_root()), pulumi.get_stack()
-            path = project.stack_file(stack)
-            written = (
-                project.read_config(stack)
-                if (project.root / path).exists()
-                else config_of(Document(None, str(path)))
+            stack = load_with_engine(
+                Project.at(_root()), pulumi.get_stack(), pulumi.runtime.get_config
             )
-            fleet._build(
-                name, load_stack(project, stack, with_engine_values(written, _config_value)), opts
-            )
+            fleet._build(name, stack, opts)
         return fleet
 
     def _build(self, name: str, stack: Stack, opts: pulumi.ResourceOptions | None) -> None:
-        applied = read_stack_state()
+        state = read_stack_state()
         _refuse_a_second(name)
         super().__init__(resource_names.FLEET_TYPE, name, None, opts)
-        state = LastRun(applied)
-        needed = through_azure(stack, state)
-        models, own = list(stack.aks.values()), own_kubeconfigs(stack)
-        in_azure = prepare(models, applied, self, needed, own)
-        clusters = in_azure.clusters
-        azure = AzureFacts(
-            {key: each.kubeconfig for key, each in clusters.items() if each.kubeconfig},
-            {key: each.pools for key, each in clusters.items()},
-            in_azure.effects,
+        azure = AzureProviders(stack.aks.values(), self)
+        plan = in_background(lambda: plan_fleet(stack, state, azure))
+        notes = plan.control_plane.notes
+        announce(
+            self,
+            plan.findings,
+            verdict_text(plan.workloads, plan.aks_changes, notes, plan.findings),
         )
-        found = survey(stack, state, azure)
-        warnings = [*stack.warnings, *found.control_plane.warnings, *found.plan.warnings]
-        for warning in (*warnings, *(w for each in clusters.values() for w in each.warnings)):
-            pulumi.log.warn(str(warning), self)
-        if text := verdict_text(found.plan, azure.effects, found.control_plane.notes):
-            pulumi.log.info(text, self)
-        if found.plan.problems:
-            raise Refused(*found.plan.problems)
-        child = pulumi.ResourceOptions(parent=self)
-        pools = [
-            resource
-            for key, prepared in clusters.items()
-            for resource in aks.AksCluster.from_prepared(key, prepared, child).ready
-        ]
-        self._register(stack, found, pools)
+        self._register(plan, azure)
 
-    def _register(self, stack: Stack, found: Survey, pools: list[pulumi.Resource]) -> None:
-        child = pulumi.ResourceOptions(parent=self)
+    def _register(self, plan: FleetPlan, azure: AzureProviders) -> None:
+        stack, child = plan.inputs.stack, pulumi.ResourceOptions(parent=self)
+        clusters = [AksCluster.from_plan(each, azure, child) for each in plan.aks.values()]
         # Each provider is a process that loads its cluster's whole schema.
-        used = {each.cluster for each in found.plan.resources}
-        if install := found.control_plane.install:
+        used = {each.cluster for each in plan.workloads.resources}
+        if install := plan.control_plane.install:
             used |= {install.release.footprint.cluster, *install.agents}
         providers = {
             cluster: k8s.Provider(
                 resource_names.provider(cluster),
-                kubeconfig=pulumi.Output.secret(as_text(kubeconfig)),
+                kubeconfig=pulumi.Output.secret(as_json_text(kubeconfig)),
                 cluster_identifier=cluster,
                 enable_server_side_apply=False,
                 enable_config_map_mutable=True,
                 enable_secret_mutable=True,
                 opts=child,
             )
-            for cluster, kubeconfig in found.kubeconfigs.items()
-            if cluster in used or resource_names.provider(cluster) in found.state.applied.entries
+            for cluster, kubeconfig in plan.kubeconfigs.items()
+            if cluster in used
+            or resource_names.provider(cluster) in plan.inputs.last_run.state.entries
         }
-        prerequisites: list[Dependency] = list(pools)
+        prerequisites: list[Dependency] = [one for each in clusters for one in each.ready]
         members: list[pulumi.Resource] = []
         self.kubeconfig = pulumi.Output.from_input(None)
         if stack.control_plane:
-            plane = ControlPlane.from_prepared("karmada", found.control_plane, providers, child)
+            plane = ControlPlane.from_plan("karmada", plan.control_plane, providers, child)
             providers[resource_names.CONTROL_PLANE], members = (
                 plane.provider,
                 list(plane.members.values()),
             )
             self.kubeconfig = plane.kubeconfig.apply(_optional)
             prerequisites.append(plane.ready)
-        workloads = Workloads(self, found, providers, stack.wait_seconds)
-        self.ready = workloads.register(prerequisites, members)
+        self.ready = Workloads(self, plan, providers).register(prerequisites, members)
         # As an output, the last wait holds up the end of the run, and with it every deletion.
         self.register_outputs({"workloads": self.ready.apply(lambda _: len(stack.workloads))})
 
@@ -153,22 +129,19 @@ def _root() -> Path:
     return Path(pulumi.get_root_directory() or Path.cwd())
 
 
-def _config_value(key: str) -> Any:
-    if (text := pulumi.runtime.get_config(key)) is None:
-        return None
-    try:
-        return json.loads(text)
-    except ValueError:
-        return text
-
-
 def _plain(value: Any) -> Any:
     if isinstance(value, pulumi.Output):
         message = (
             "Fleet takes plain values, not Outputs: its guards run before any resource exists."
         )
         raise Refused(
-            Problem(None, message, "Read secrets with `Config.require`; they are stored encrypted.")
+            Problem(
+                "output-argument",
+                "Fleet",
+                None,
+                message,
+                "Read secrets with `Config.require`; they are stored encrypted.",
+            )
         )
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
@@ -178,9 +151,11 @@ def _plain(value: Any) -> Any:
 
 
 def _refuse_a_second(name: str) -> None:
-    """Its children's URNs hold only its type, so a second Fleet would take over the first one's."""
+    """Refuse a second Fleet. URNs hold only a parent's type, so it would take the first one's."""
     root = pulumi.runtime.get_root_resource()
     assert root is not None, "a Fleet needs a running Pulumi program"
     if (first := _FLEETS.setdefault(root, name)) != name:
         message = f'The stack has the Fleet "{first}" already, and can have only one.'
-        raise Refused(Problem(None, message, "Merge the two, or give each a stack."))
+        raise Refused(
+            Problem("second-fleet", name, None, message, "Merge the two, or give each a stack.")
+        )

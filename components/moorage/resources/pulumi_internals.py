@@ -1,7 +1,8 @@
 """All that moorage uses of Pulumi and that Pulumi does not promise to keep."""
 
+import asyncio
 import time
-from collections.abc import Awaitable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -39,7 +40,11 @@ def _resources() -> Json:
             time.sleep(0.2 * (attempt + 1))
         else:
             return dict((answer.value or {}).get("outputs") or {})
-    raise CannotRun(Problem(None, f"Cannot read the stack's state: {reason}.", "Run again."))
+    raise CannotRun(
+        Problem(
+            "pulumi-failed", stack, None, f"Cannot read the stack's state: {reason}.", "Run again."
+        )
+    )
 
 
 def keyword_arguments(args_class: type, inputs: Mapping[str, Any]) -> dict[str, Any]:
@@ -49,7 +54,7 @@ def keyword_arguments(args_class: type, inputs: Mapping[str, Any]) -> dict[str, 
     return {names[key]: value for key, value in inputs.items()}
 
 
-def block_on(work: Awaitable[T]) -> T:
-    """Wait for `work` inside a constructor, while Pulumi's event loop keeps running."""
-    result: T = _sync_await(work)
+def in_background(work: Callable[[], T]) -> T:
+    """Run `work` in a thread and wait for it, while Pulumi's event loop keeps running."""
+    result: T = _sync_await(asyncio.to_thread(work))
     return result

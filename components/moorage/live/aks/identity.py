@@ -23,7 +23,15 @@ def with_environment(given: AzureCredentials) -> AzureCredentials:
     environment = str(found.get("environment", "public")).lower()
     if environment not in CLOUDS:
         message = f'ARM_ENVIRONMENT cannot be "{environment}".'
-        raise CannotRun(Problem(None, message, f"Use one of: {', '.join(CLOUDS)}."))
+        raise CannotRun(
+            Problem(
+                "invalid-value",
+                "ARM_ENVIRONMENT",
+                None,
+                message,
+                f"Use one of: {', '.join(CLOUDS)}.",
+            )
+        )
     return given.model_copy(update=found | {"environment": given.environment or environment})
 
 
@@ -34,13 +42,29 @@ def sign_in(who: AzureCredentials) -> Any:
     authority = CLOUDS[who.environment or "public"][1]
     if "[secret]" in (who.client_secret, who.client_certificate_password):
         message = "The cluster's credentials hold a secret that was not decrypted."
-        raise CannotRun(Problem(None, message, "Run where `pulumi config --show-secrets` works."))
+        raise CannotRun(
+            Problem(
+                "cannot-log-in",
+                "Azure",
+                None,
+                message,
+                "Run where `pulumi config --show-secrets` works.",
+            )
+        )
     token = os.environ.get("ARM_OIDC_TOKEN")
     federated = who.use_oidc and (token or who.oidc_token_file_path)
     if who.client_certificate_path or who.client_secret or federated:
         if not (who.tenant_id and who.client_id):
             fix = "Set both under `credentials`, or as ARM_TENANT_ID and ARM_CLIENT_ID."
-            raise CannotRun(Problem(None, "Signing in to Azure needs tenantId and clientId.", fix))
+            raise CannotRun(
+                Problem(
+                    "cannot-log-in",
+                    "Azure",
+                    None,
+                    "Signing in to Azure needs tenantId and clientId.",
+                    fix,
+                )
+            )
         ids = (who.tenant_id, who.client_id)
         if who.client_certificate_path:
             return identity.CertificateCredential(

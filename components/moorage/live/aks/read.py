@@ -8,8 +8,11 @@ from typing import Any
 
 from moorage.base.problems import CannotRun, Json, Place, Problem
 from moorage.live.aks.identity import CLOUDS, sign_in, with_environment
+from moorage.live.aks.kubelogin import with_login
 from moorage.model.aks.aks_config import AzureCredentials
+from moorage.model.aks.declared_cluster import AksModel
 from moorage.model.aks.ids import ClusterId
+from moorage.plan.aks.facts import LiveCluster, describe_cluster
 
 READER_ROLE = "Give this identity the Reader role there."
 CLUSTER_USER_ROLE = 'Give this identity the role "Azure Kubernetes Service Cluster User Role".'
@@ -30,15 +33,24 @@ class ArmReader:
         with self._clusters(cluster.subscription, str(cluster), who, place) as clusters:
             return dict(clusters.get(cluster.resource_group, cluster.name).as_dict())
 
-    def kubeconfig(
-        self, cluster: ClusterId, who: AzureCredentials | None = None, place: Place | None = None
-    ) -> str:
+    def cluster(self, model: AksModel) -> LiveCluster:
+        config = model.config
+        return describe_cluster(
+            self.get(config.cluster_id, config.credentials, model.where.at("id"))
+        )
+
+    def kubeconfig(self, model: AksModel) -> str:
+        cluster, who, place = (
+            model.config.cluster_id,
+            model.config.credentials,
+            model.where.at("id"),
+        )
         what = f"the kubeconfig of {cluster}"
         with self._clusters(cluster.subscription, what, who, place, CLUSTER_USER_ROLE) as clusters:
             answer = clusters.list_cluster_user_credentials(
                 cluster.resource_group, cluster.name, format="exec"
             )
-            return bytes(answer.kubeconfigs[0].value).decode()
+        return with_login(bytes(answer.kubeconfigs[0].value).decode(), model.config)
 
     def find(self, subscription: str | None, resource_group: str | None) -> list[Json]:
         subscription = (
@@ -49,7 +61,7 @@ class ArmReader:
         if not subscription:
             message = f"It is not known which subscription holds resource group {resource_group}."
             fix = "Add --subscription, or set AZURE_SUBSCRIPTION_ID."
-            raise CannotRun(Problem(None, message, fix))
+            raise CannotRun(Problem("wrong-flag", "--subscription", None, message, fix))
         scope = f"resource group {resource_group}" if resource_group else f"{subscription}"
         with self._clusters(subscription, f"the clusters of {scope}") as clusters:
             pages = (
@@ -77,7 +89,9 @@ class ArmReader:
             credential = self._credential(who)
         except (OSError, ValueError) as error:
             message = f"Cannot sign in to read {what}: {str(error).rstrip('.')}."
-            raise CannotRun(Problem(place, message, "Check the credentials.")) from None
+            raise CannotRun(
+                Problem("cannot-log-in", "Azure", place, message, "Check the credentials.")
+            ) from None
         cloud = AzureClouds[CLOUDS[who.environment or "public"][0]]
         try:
             with ContainerServiceClient(
@@ -93,4 +107,6 @@ class ArmReader:
             if isinstance(error, ClientAuthenticationError):
                 fix = "Sign in with `az login`, or check the credentials."
             reason = str(error.message).partition("\n")[0].rstrip(".")
-            raise CannotRun(Problem(place, f"Cannot read {what}: {reason}.", fix)) from None
+            raise CannotRun(
+                Problem("azure-error", what, place, f"Cannot read {what}: {reason}.", fix)
+            ) from None

@@ -5,15 +5,18 @@ import json
 from functools import cached_property
 
 from moorage.base.problems import Json
+from moorage.base.stack_state import as_json_text
 from moorage.kube import karmada_api
+from moorage.kube.objects import Ref
 from moorage.live.client import ApiError, Client
 from moorage.live.control_plane import owned
 from moorage.live.waiting import wait_until
 from moorage.model.access import one_context
 from moorage.plan.control_plane import member_rbac
 from moorage.plan.control_plane.cluster_object import secret_names, wanted_cluster
-from moorage.plan.control_plane.member_rbac import describe, manifest
-from moorage.plan.control_plane.record import Registration, Traits, as_text
+from moorage.plan.control_plane.member_rbac import manifest
+from moorage.plan.control_plane.record import Registration, Traits
+from moorage.plan.resource_names import CONTROL_PLANE
 
 _TOKEN_SECONDS = 60
 
@@ -31,7 +34,7 @@ class Link:
 
     @cached_property
     def control_plane(self) -> Client:
-        return Client(json.loads(self.registration.control_plane_kubeconfig), "the control plane")
+        return Client(json.loads(self.registration.control_plane_kubeconfig), CONTROL_PLANE)
 
     @cached_property
     def host(self) -> Client | None:
@@ -60,7 +63,7 @@ def join(link: Link, before: Registration | None) -> None:
     for body in member.in_member:
         owned.ensure(link.member, body, owner)
     wait_until(
-        lambda: [describe(body) for body in _empty_tokens(link)],
+        lambda: [str(Ref.of(body)) for body in _empty_tokens(link)],
         f"{member.name} to issue its tokens",
         _TOKEN_SECONDS,
         "Check that its kube-controller-manager runs the token controller.",
@@ -92,15 +95,15 @@ def gaps(link: Link, live_cluster: Json | None) -> list[str]:
             raise
         found = []
     if wanted_cluster(member, live_cluster, member.traits) != live_cluster:
-        found.append(f"{describe(link.cluster)} in the control plane")
+        found.append(f"{Ref.of(link.cluster)} in the control plane")
     return found
 
 
 def _unsatisfied(wanted: list[tuple[Client, Json]]) -> list[str]:
     return [
-        f"{describe(body)} in {client.name}"
+        f"{Ref.of(body)} in {client.name}"
         for client, body in wanted
-        if not owned.satisfies(owned.fetch(client, body), body)
+        if not owned.satisfies(client.read(Ref.of(body)), body)
     ]
 
 
@@ -130,7 +133,7 @@ def _copied_tokens(link: Link) -> list[tuple[Client, Json]]:
     if link.host:
         token = base64.b64decode(_token(link, member_rbac.ESTIMATOR)["token"]).decode()
         kubeconfig = _token_kubeconfig(link.registration.api_endpoint, authorities, token)
-        data = {"kubeconfig": base64.b64encode(as_text(kubeconfig).encode()).decode()}
+        data = {"kubeconfig": base64.b64encode(as_json_text(kubeconfig).encode()).decode()}
         copies.append((link.host, link.estimator_secret | {"data": data}))
     return copies
 
@@ -155,7 +158,7 @@ def _remove_dropped(link: Link, old: Link) -> None:
         (link.control_plane, now.in_control_plane, before.in_control_plane),
     ):
         for body in reversed(earlier):
-            if describe(body) not in map(describe, kept):
+            if Ref.of(body) not in map(Ref.of, kept):
                 owned.remove_own(client, body, before.owner)
     if old.host and not link.host:
         owned.remove_own(old.host, old.estimator_secret, before.owner)

@@ -5,9 +5,10 @@ from collections.abc import Callable
 
 from moorage.base.problems import CannotRun, Json, Problem
 from moorage.kube import karmada_api
+from moorage.kube.objects import Ref
 from moorage.live.client import ApiError, Client
 from moorage.plan.control_plane.facts import owner_mark
-from moorage.plan.control_plane.member_rbac import describe, manifest
+from moorage.plan.control_plane.member_rbac import manifest
 
 _ATTEMPTS = 8
 _CONTENTS = (
@@ -28,16 +29,6 @@ _CONTENTS = (
 _IN_EVERY_NAMESPACE = (("ConfigMap", "kube-root-ca.crt"), ("ServiceAccount", "default"))
 
 
-def fetch(client: Client, body: Json) -> Json | None:
-    metadata = body["metadata"]
-    return client.get(body["apiVersion"], body["kind"], metadata["name"], metadata.get("namespace"))
-
-
-def remove(client: Client, body: Json) -> None:
-    metadata = body["metadata"]
-    client.delete(body["apiVersion"], body["kind"], metadata["name"], metadata.get("namespace"))
-
-
 def satisfies(live: Json | None, body: Json) -> bool:
     return live is not None and all(live.get(k) == v for k, v in body.items() if k != "metadata")
 
@@ -45,7 +36,7 @@ def satisfies(live: Json | None, body: Json) -> bool:
 def converge(client: Client, identity: Json, wanted: Callable[[Json | None], Json]) -> None:
     """Read, decide and write; again if someone else wrote in between."""
     for attempt in range(1, _ATTEMPTS + 1):
-        live = fetch(client, identity)
+        live = client.read(Ref.of(identity))
         body = wanted(live)
         try:
             if live is None:
@@ -63,16 +54,24 @@ def ensure(client: Client, body: Json, owner: str) -> None:
         if live is None:
             return _signed(body, owner)
         if owner_mark(live) != owner:
-            message = f"{describe(body)} exists in {client.name}, and this stack did not make it."
-            raise CannotRun(Problem(None, message, "If nothing uses it, delete it and run again."))
+            message = f"{Ref.of(body)} exists in {client.name}, and this stack did not make it."
+            raise CannotRun(
+                Problem(
+                    "name-taken",
+                    str(Ref.of(body)),
+                    None,
+                    message,
+                    "If nothing uses it, delete it and run again.",
+                )
+            )
         return live | {key: value for key, value in body.items() if key != "metadata"}
 
     converge(client, body, wanted)
 
 
 def remove_own(client: Client, body: Json, owner: str) -> None:
-    if (live := fetch(client, body)) and owner_mark(live) == owner:
-        remove(client, body)
+    if (live := client.read(Ref.of(body))) and owner_mark(live) == owner:
+        client.remove(Ref.of(body))
 
 
 def ensure_namespace(client: Client, name: str, owner: str) -> None:

@@ -10,6 +10,7 @@ from moorage.live.control_plane.readiness import running_version
 from moorage.live.control_plane.unjoin import etcd_claims
 from moorage.plan.control_plane import member_rbac
 from moorage.plan.control_plane.facts import HostFacts, MemberFacts, PlaneFacts, owner_mark
+from moorage.plan.resource_names import CONTROL_PLANE
 
 
 def read_host(host: Client) -> HostFacts:
@@ -35,7 +36,7 @@ def read_control_plane(kubeconfigs: Iterable[Json], place: Place | None) -> Plan
     failures = []
     for kubeconfig in kubeconfigs:
         try:
-            client = Client(kubeconfig, "the control plane", place)
+            client = Client(kubeconfig, CONTROL_PLANE, place)
             # By name, since an API server that outlived its etcd answers lists from its cache.
             if not client.get("v1", "Namespace", karmada_api.CLUSTER_NAMESPACE):
                 return PlaneFacts(kubeconfig, empty=True)

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Collection
 
-from moorage.base.problems import Json
+from moorage.base.problems import CannotRun, Json, Problem
 from moorage.kube import karmada_api
 from moorage.live.client import Client
 from moorage.live.waiting import wait_until
-from moorage.plan.control_plane.cluster_object import health
+from moorage.model.control_plane.plane_config import ControlPlaneConfig
+from moorage.plan.control_plane.cluster_object import READY, health
 from moorage.plan.control_plane.member_rbac import manifest
+from moorage.plan.resource_names import CONTROL_PLANE
 
 Report = Callable[[str], None]
 
@@ -26,9 +28,11 @@ def running_version(control_plane: Client) -> str | None:
     return (marker and marker.get("data", {}).get("karmadaVersion")) or None
 
 
-def wait_for_api(kubeconfig: Json, version: str | None, seconds: int, report: Report) -> None:
-    """`version` is None for a Karmada that moorage did not install."""
-    client = Client(kubeconfig, "the control plane")
+def wait_for_api(
+    kubeconfig: Json, config: ControlPlaneConfig, repair_only: bool, report: Report
+) -> None:
+    """Wait until it takes policies. After a repair, stop the run: its plan saw no templates."""
+    client, version = Client(kubeconfig, CONTROL_PLANE), config.version
 
     def pending() -> list[str]:
         if version and running_version(client) != version:
@@ -41,7 +45,12 @@ def wait_for_api(kubeconfig: Json, version: str | None, seconds: int, report: Re
         "Check that `endpoint` leads to the Service karmada-apiserver from here, and look at the "
         "pods in karmada-system on the host. Then run again."
     )
-    wait_until(pending, "Karmada's API", seconds, fix, report)
+    wait_until(pending, "Karmada's API", config.timeout_seconds, fix, report)
+    if repair_only:
+        message = "The control plane answers again. This run could not read it, so it stops."
+        raise CannotRun(
+            Problem("repair-only", CONTROL_PLANE, None, message, "Run `pulumi up` once more.")
+        )
 
 
 def wait_for_members(
@@ -52,7 +61,7 @@ def wait_for_members(
     report: Report,
 ) -> None:
     """A `restarted` agent has to be heard from: its member is still Ready from the old one."""
-    client = Client(kubeconfig, "the control plane")
+    client = Client(kubeconfig, CONTROL_PLANE)
 
     def heartbeat(member: str) -> str | None:
         lease = client.get("coordination.k8s.io/v1", "Lease", member, karmada_api.CLUSTER_NAMESPACE)
@@ -66,7 +75,7 @@ def wait_for_members(
         for member in stale:
             if heartbeat(member) == stale[member]:
                 states[member] = "its new agent has not reported yet"
-        return [f"{member}: {state}" for member, state in states.items() if state != "Ready"]
+        return [f"{member}: {state}" for member, state in states.items() if state != READY]
 
     fix = (
         "The host must reach a Push member's API (see `apiEndpoint`). A Pull member must reach "

@@ -8,6 +8,7 @@ import json
 
 from moorage.base.problems import Json
 from moorage.kube import karmada_api
+from moorage.kube.objects import Ref
 from moorage.live.client import Client
 from moorage.live.control_plane import owned
 from moorage.live.control_plane.join import Link
@@ -58,10 +59,10 @@ def clear(footprint: Footprint) -> None:
         return
     if footprint.role == "host":
         for body in _hook_objects(client):
-            owned.remove(client, body)
+            client.remove(Ref.of(body))
     if footprint.delete_volume:
         for claim in etcd_claims(client):
-            owned.remove(client, claim)
+            client.remove(Ref.of(claim))
     if owned.remove_namespace(client, karmada_api.SYSTEM_NAMESPACE):
         _wait_until_gone(client, karmada_api.SYSTEM_NAMESPACE, footprint.timeout_seconds)
 
@@ -94,10 +95,12 @@ def _unregister(link: Link) -> None:
         return [f"Work {namespace}/{work['name']} remains" for work in works]
 
     def pending() -> list[str]:
-        return free_works() or ["its Cluster remains"] * bool(owned.fetch(client, link.cluster))
+        return free_works() or (
+            ["its Cluster remains"] if client.read(Ref.of(link.cluster)) else []
+        )
 
     free_works()
-    owned.remove(client, link.cluster)
+    client.remove(Ref.of(link.cluster))
     wait_until(
         pending,
         f"the control plane to let go of {name}",
@@ -116,8 +119,8 @@ def _hook_objects(host: Client) -> list[Json]:
         *host.list("v1", "ConfigMap", karmada_api.SYSTEM_NAMESPACE, metadata_only=True),
         *host.list("v1", "ServiceAccount", karmada_api.SYSTEM_NAMESPACE, metadata_only=True),
         *host.list("batch/v1", "Job", karmada_api.SYSTEM_NAMESPACE, metadata_only=True),
-        owned.fetch(host, manifest(karmada_api.RBAC_API, "ClusterRoleBinding", role)),
-        owned.fetch(host, manifest(karmada_api.RBAC_API, "ClusterRole", role)),
+        host.read(Ref.of(manifest(karmada_api.RBAC_API, "ClusterRoleBinding", role))),
+        host.read(Ref.of(manifest(karmada_api.RBAC_API, "ClusterRole", role))),
     ]
     return [
         each
@@ -131,7 +134,7 @@ def _hook_objects(host: Client) -> list[Json]:
 def _wait_until_gone(client: Client, name: str, seconds: int) -> None:
     """The next run could make nothing in a namespace that is still going."""
     wait_until(
-        lambda: ["it is Terminating"] * bool(client.get("v1", "Namespace", name)),
+        lambda: ["it is Terminating"] if client.get("v1", "Namespace", name) else [],
         f"the namespace {name} to go from {client.name}",
         seconds,
         f"`kubectl describe namespace {name}` says what holds it. Then run again.",

@@ -2,43 +2,44 @@
 
 from collections.abc import Iterator, Mapping
 
+from moorage.base.findings import Finding, NotChecked
 from moorage.base.problems import Json, Problem, fingerprint
-from moorage.kube.comparing import differences
+from moorage.kube.comparing import differences, listed
 from moorage.kube.defaults import with_defaults
 from moorage.kube.objects import Ref
 from moorage.live.client import ApiError, Client
 from moorage.live.parallel import in_parallel
 from moorage.live.workloads.write import edited
 from moorage.plan.resource_names import CONTROL_PLANE
-from moorage.plan.workloads.inputs import listed, place_of
-from moorage.plan.workloads.steps import Plan, Step
+from moorage.plan.workloads.causes import place_of
+from moorage.plan.workloads.steps import WRITING, CopyStep, Plan
 
 _INVALID = (400, 422)
 _PROBE = "moorage-probe"
 
 
-def rehearse(plan: Plan, clients: Mapping[str, Client]) -> None:
-    steps = [step for step in plan.steps if step.action in ("create", "update", "replace")]
+def rehearse(plan: Plan, clients: Mapping[str, Client]) -> Iterator[Finding]:
+    """Send each write as a dry run, and yield what a server rejects or drops."""
+    steps = [s for s in plan.steps if isinstance(s, CopyStep) and s.action in WRITING]
     missing = {(w.cluster, w.ref.name) for w in plan.writes if w.ref.kind == "Namespace"}
 
-    def in_member(name: str) -> None:
+    def in_member(name: str) -> list[Finding]:
+        found: list[Finding] = []
         for step in (each for each in steps if each.cluster == name):
-            if not _rehearse(plan, step, clients[name], (name, step.ref.namespace) in missing):
-                plan.unchecked.append(f"whether {name} accepts the changes: a dry run is forbidden")
-                return
+            found += _rehearse(step, clients[name], (name, step.ref.namespace) in missing)
+            if found and isinstance(found[-1], NotChecked):
+                break
+        return found
 
-    in_parallel({step.cluster for step in steps}, in_member)
+    for found in in_parallel({step.cluster for step in steps}, in_member).values():
+        yield from found
     if CONTROL_PLANE in clients:
-        plan.problems += dropped_fields(plan, clients[CONTROL_PLANE])
-    elif plan.gate:
-        plan.unchecked.append(
-            "templates and policies against the control plane, which is not there yet"
-        )
+        yield from dropped_fields(plan, clients[CONTROL_PLANE])
+    elif plan.barrier:
+        yield NotChecked("templates and policies against the control plane, which is not there yet")
 
 
-def _rehearse(plan: Plan, step: Step, client: Client, lacks_namespace: bool) -> bool:
-    """False if this identity may not write."""
-    assert step.target and step.declared
+def _rehearse(step: CopyStep, client: Client, lacks_namespace: bool) -> Iterator[Finding]:
     target = with_defaults(step.target)
     try:
         if step.live and step.action == "update":
@@ -53,11 +54,10 @@ def _rehearse(plan: Plan, step: Step, client: Client, lacks_namespace: bool) -> 
         if error.status in _INVALID:
             place = place_of(step.declared, step.cluster, next(iter(step.changes), None))
             reason = "" if step.ref.kind == "Secret" else f" {error.problems[0].message}"
-            plan.problems.append(
-                Problem(place, f"{step.cluster} rejects {step.ref}.{reason}", "Correct it.")
-            )
-        return not (error.status == 403 and " cannot " in error.problems[0].message)
-    return True
+            message = f"{step.cluster} rejects {step.ref}.{reason}"
+            yield step.refusal("rejected", place, message, "Correct it.")
+        elif error.status == 403 and " cannot " in error.problems[0].message:
+            yield NotChecked(f"whether {step.cluster} accepts the changes: a dry run is forbidden")
 
 
 def dropped_fields(plan: Plan, control_plane: Client) -> Iterator[Problem]:
@@ -66,7 +66,7 @@ def dropped_fields(plan: Plan, control_plane: Client) -> Iterator[Problem]:
     seen = set()
     for each in plan.resources:
         if (
-            each.cluster
+            each.cluster != CONTROL_PLANE
             or each.how == "keep"
             or each.ref not in declared
             or each.ref.kind == "Secret"
@@ -82,15 +82,24 @@ def dropped_fields(plan: Plan, control_plane: Client) -> Iterator[Problem]:
         except ApiError as error:
             if error.status in _INVALID and each.ref.kind != "CustomResourceDefinition":
                 message = f"The control plane rejects {each.ref}. {error.problems[0].message}"
-                yield Problem(source.at(), message, "Correct it, or upgrade the control plane.")
+                yield Problem(
+                    "rejected",
+                    str(each.ref),
+                    source.at(),
+                    message,
+                    "Correct it, or upgrade the control plane.",
+                )
             continue
         if lost := [one for one in found if one.found is None and one.wanted]:
             message = (
-                f"The control plane would drop part of {each.ref}: "
-                f"{listed(lost).replace(' live', ' there')}."
+                f"The control plane would drop part of {each.ref}: {listed(lost, found='there')}."
             )
             yield Problem(
-                source.at(*lost[0].path), message, "Upgrade its API server, or keep this `managed`."
+                "field-dropped",
+                str(each.ref),
+                source.at(*lost[0].path),
+                message,
+                "Upgrade its API server, or keep this `managed`.",
             )
 
 

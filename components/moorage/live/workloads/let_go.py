@@ -39,14 +39,16 @@ def keep_copies(control_plane: Client, ref: Ref, members: Members, seconds: floa
             _abandon(control_plane, work, members)
 
 
-def await_release(control_plane: Client, gate: Barrier, members: Members, seconds: float) -> None:
+def await_release(
+    control_plane: Client, barrier: Barrier, members: Members, seconds: float
+) -> None:
     """Returns once Karmada has let go of each deleted template, so that its policies may go."""
     if not _holds_karmada(control_plane):
         return
-    found = read_kinds(control_plane, kinds_of(gate.templates)).objects
+    found = read_kinds(control_plane, kinds_of(barrier.templates)).objects
     gone = {
         ref
-        for ref in gate.templates
+        for ref in barrier.templates
         if ref not in found or dig(found[ref], "metadata", "deletionTimestamp")
     }
 
@@ -63,7 +65,7 @@ def await_release(control_plane: Client, gate: Barrier, members: Members, second
 
     if gone:
         wait_until(pending, "Karmada to let go", seconds, _STUCK)
-    for cluster, ref in gate.deletions:
+    for cluster, ref in barrier.deletions:
         if (
             ref in gone
             and (client := members(cluster))

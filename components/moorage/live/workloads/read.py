@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 
-from moorage.base.problems import CannotRun, Json, Problem
+from moorage.base.problems import Json
 from moorage.kube.karmada_api import CLUSTER_API, POLICY_API
 from moorage.kube.objects import BUILT_IN, Ref
 from moorage.kube.references import needs
@@ -12,10 +13,11 @@ from moorage.live.parallel import in_parallel
 from moorage.model.policies.selection import OVERRIDE_KINDS, PROPAGATION_KINDS
 from moorage.model.stack import Stack
 from moorage.plan.resource_names import CONTROL_PLANE
-from moorage.plan.workloads.facts import ClusterFacts, binding_of
-from moorage.plan.workloads.inputs import Context, is_about_nodes
+from moorage.plan.workloads.causes import is_about_nodes
+from moorage.plan.workloads.facts import ClusterFacts, Facts, binding_of
 from moorage.plan.workloads.last_run import LastRun
 from moorage.plan.workloads.planner import busy_clusters
+from moorage.plan.workloads.steps import WRITING, Plan
 
 Kinds = dict[tuple[str, str], set[str]]
 """For an API version and a kind, the namespaces that matter. The empty one stands for all."""
@@ -32,13 +34,11 @@ def kinds_of(refs: Iterable[Ref]) -> Kinds:
 
 
 def read_kinds(client: Client, kinds: Kinds) -> ClusterFacts:
-    facts = ClusterFacts()
-    for (version, kind), namespaces in kinds.items():
-        if client.serves(version, kind):
-            facts.add(list_in(client, version, kind, namespaces))
-        else:
-            facts.unserved.add((version, kind))
-    return facts
+    served = {key: namespaces for key, namespaces in kinds.items() if client.serves(*key)}
+    found = (
+        body for key, namespaces in served.items() for body in list_in(client, *key, namespaces)
+    )
+    return ClusterFacts({Ref.of(body): body for body in found}, kinds.keys() - served.keys())
 
 
 def read_objects(
@@ -78,12 +78,12 @@ def list_in(
     ]
 
 
-def declared_kinds(stack: Stack, state: LastRun) -> dict[str, Kinds]:
+def _declared_kinds(stack: Stack, state: LastRun) -> dict[str, Kinds]:
     """What the first half of a plan needs of each cluster, and of the control plane."""
     refs: dict[str, list[Ref]] = defaultdict(list)
     for cluster, ref in (*state.record.copies, *state.deletable):
         refs[cluster].append(ref)
-    refs[CONTROL_PLANE] += [ref for gate in state.gates for ref in gate.templates]
+    refs[CONTROL_PLANE] += [ref for barrier in state.barriers for ref in barrier.templates]
     refs[CONTROL_PLANE] += [Ref.of(each.data) for each in stack.policies]
     for ref, declared in stack.objects.items():
         beside = []
@@ -107,37 +107,50 @@ def declared_kinds(stack: Stack, state: LastRun) -> dict[str, Kinds]:
     return {
         name: kinds_of(found)
         for name, found in refs.items()
-        if found and (not name or (name in stack.clusters and not stack.clusters[name].skip))
+        if found
+        and (name == CONTROL_PLANE or (name in stack.clusters and not stack.clusters[name].skip))
     }
 
 
-def read_declared(client: Client, kinds: Kinds) -> ClusterFacts:
-    if not client.serves("v1", "Namespace"):
-        message = f"{client.name} does not answer as a Kubernetes API server."
-        raise CannotRun(Problem(None, message, "Check the server in its kubeconfig."))
-    return read_kinds(client, kinds)
+def read_declared(
+    stack: Stack, last_run: LastRun, kubeconfigs: Mapping[str, Json | None]
+) -> tuple[dict[str, Client], dict[str, ClusterFacts]]:
+    """Connect to each cluster that has workloads, and read what the plan's first half needs."""
+    kinds, clients = _declared_kinds(stack, last_run), {}
+
+    def read(name: str) -> ClusterFacts:
+        if (access := kubeconfigs[name]) is None:
+            return ClusterFacts()
+        place = stack.at("controlPlane") if name == CONTROL_PLANE else stack.at("clusters", name)
+        client = clients[name] = Client(access, name, place)
+        client.require_kubernetes()
+        return read_kinds(client, kinds[name])
+
+    return clients, in_parallel(kinds, read)
 
 
-def read_surroundings(cx: Context, clients: Mapping[str, Client]) -> None:
-    """Adds what the second half needs. A kind that may not be listed is reported as unchecked."""
+def with_surroundings(facts: Facts, plan: Plan, clients: Mapping[str, Client]) -> Facts:
+    """Add what the plan's second half needs, and note the kinds that may not be listed."""
 
-    def read(name: str) -> None:
-        facts, client = cx.facts.clusters[name], clients[name]
-        for (version, kind), namespaces in _surrounding_kinds(cx, name).items():
+    def read(name: str) -> ClusterFacts:
+        known, found, forbidden = facts.clusters[name], [], set()
+        for (version, kind), namespaces in _surrounding_kinds(plan, name).items():
             try:
-                found = list_in(client, version, kind, namespaces, kind in _NAMES_SUFFICE)
+                found += list_in(clients[name], version, kind, namespaces, kind in _NAMES_SUFFICE)
             except ApiError as error:
                 if error.status != 403:
                     raise
-                facts.forbidden.add(kind)
-            else:
-                facts.add(_outline(body) for body in found if Ref.of(body) not in facts.objects)
+                forbidden.add(kind)
+        around = {Ref.of(body): _outline(body) for body in found}
+        return replace(known, objects={**around, **known.objects}, forbidden=forbidden)
 
-    in_parallel(busy_clusters(cx), read)
+    return replace(
+        facts, clusters={**facts.clusters, **in_parallel(busy_clusters(facts, plan), read)}
+    )
 
 
 def _outline(body: Json) -> Json:
-    """A Secret's annotations can hold its values."""
+    """Drop a Secret's annotations, which can hold its values."""
     return (
         {**body, "metadata": {**body["metadata"], "annotations": {}}}
         if body["kind"] == "Secret"
@@ -145,15 +158,11 @@ def _outline(body: Json) -> Json:
     )
 
 
-def _surrounding_kinds(cx: Context, cluster: str) -> Kinds:
+def _surrounding_kinds(plan: Plan, cluster: str) -> Kinds:
     kinds: Kinds = defaultdict(set)
     whole = {"Namespace", "Node"}
-    for step in cx.plan.steps:
-        if (
-            step.cluster != cluster
-            or not step.target
-            or step.action not in ("create", "update", "replace")
-        ):
+    for step in plan.steps:
+        if step.cluster != cluster or not step.target or step.action not in WRITING:
             continue
         for need in needs(step.target):
             kinds[need.ref.api_version, need.ref.kind].add(need.ref.namespace)

@@ -55,13 +55,16 @@ class Rollout:
     def wait_for_release(self, steps: list[Step]) -> None:
         """Karmada would undo a drain, and its last write would bring a deleted object back."""
 
-        def still_managed(_: Step, live: Json | None, __: Json | None) -> str:
-            return "Karmada still manages it" if marks.KARMADA_MANAGED in labels(live) else ""
+        def still_managed(_: Step, live: Json | None, __: Json | None) -> str | None:
+            return "Karmada still manages it" if marks.KARMADA_MANAGED in labels(live) else None
 
         self._wait(steps, "Karmada to let go", still_managed)
 
     def _wait(
-        self, steps: list[Step], what: str, check: Callable[[Step, Json | None, Json | None], str]
+        self,
+        steps: list[Step],
+        what: str,
+        check: Callable[[Step, Json | None, Json | None], str | None],
     ) -> None:
         waiting = list(steps)
 
@@ -78,7 +81,7 @@ class Rollout:
                     if step.revision
                     else None
                 )
-                reason = self._unscheduled(step.ref, binding) if step.revision else ""
+                reason = self._unscheduled(step.ref, binding) if step.revision else None
                 reasons.append(
                     reason or check(step, found[step.cluster].objects.get(step.ref), binding)
                 )
@@ -93,7 +96,7 @@ class Rollout:
         if waiting:
             wait_until(pending, what, self.seconds, _FIX, self.report)
 
-    def _unscheduled(self, ref: Ref, binding: Json | None) -> str:
+    def _unscheduled(self, ref: Ref, binding: Json | None) -> str | None:
         if binding is None or not _follows(binding["spec"], self.plan.placements[ref]):
             self._nudge(ref)
             return "Karmada has not applied its policy yet"
@@ -101,7 +104,7 @@ class Rollout:
             dig(binding, "status", "schedulerObservedGeneration")
             == binding["metadata"]["generation"]
         ):
-            return ""
+            return None
         conditions = maps_at(binding, "status", "conditions")
         failed = (c for c in conditions if (c["type"], c["status"]) == ("Scheduled", "False"))
         return f"not scheduled ({next((c.get('message') for c in failed), 'yet')})"
@@ -114,12 +117,12 @@ class Rollout:
             touch = {"metadata": {"annotations": {marks.NUDGE: str(int(time.time()))}}}
             self.clients[CONTROL_PLANE].amend(ref, touch)
 
-    def _lacking(self, step: Step, live: Json | None, binding: Json | None) -> str:
+    def _lacking(self, step: Step, live: Json | None, binding: Json | None) -> str | None:
         if step.target is None:
-            return "it is still there" if live else ""
+            return "it is still there" if live else None
         shares = shares_in(binding)
         if step.uncertain and step.cluster not in shares:
-            return ""
+            return None
         if reason := _undelivered(step, live):
             entries = maps_at(binding, "status", "aggregatedStatus")
             failure = next(
@@ -135,14 +138,14 @@ class Rollout:
             behind := [d for d in differences(step.target, live) if d.field in changed]
         ):
             return behind[0].describe()
-        return unsettled(live) if step.must_be_ready or step.action == "drain" else ""
+        return unsettled(live) if step.must_be_ready or step.action == "drain" else None
 
 
 def _divided(step: Step) -> bool:
     return bool(step.declared and step.declared.schedule.weights is not None)
 
 
-def _undelivered(step: Step, live: Json | None) -> str:
+def _undelivered(step: Step, live: Json | None) -> str | None:
     if live is None:
         return "it is not there yet"
     own = labels(live)
@@ -150,7 +153,7 @@ def _undelivered(step: Step, live: Json | None) -> str:
         own.get(marks.REVISION) != step.revision or marks.KARMADA_MANAGED not in own
     ):
         return "Karmada has not written it yet"
-    return ""
+    return None
 
 
 def _follows(binding: Json, policy: Json) -> bool:

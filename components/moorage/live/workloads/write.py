@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from moorage.base.problems import Json, Problem, Refused, refuse_if_any
 from moorage.kube import marks
 from moorage.kube.cleaning import content
-from moorage.kube.comparing import differences, filled_from
+from moorage.kube.comparing import differences, filled_from, listed
 from moorage.kube.objects import Ref, annotations, labels, replicas, with_metadata
 from moorage.kube.patching import merge, patch_between
 from moorage.live.client import ApiError, Client
@@ -13,9 +13,7 @@ from moorage.live.parallel import in_parallel
 from moorage.live.waiting import wait_until
 from moorage.live.workloads import field_owners
 from moorage.live.workloads.read import read_objects
-from moorage.plan.resource_names import where
 from moorage.plan.workloads.drift import aligned
-from moorage.plan.workloads.inputs import listed
 from moorage.plan.workloads.steps import Step, Write
 
 _ATTEMPTS = 8
@@ -34,7 +32,7 @@ def edited(live: Json, target: Json) -> Json:
 
 
 def recheck(steps: Iterable[Step], clients: Mapping[str, Client]) -> None:
-    """Minutes can pass between the plan and a write, while Karmada installs or pods roll."""
+    """Refuse if an object has changed since the plan, which can be minutes ago."""
     due = list(steps)
     found = read_objects(clients, ((step.cluster, step.ref) for step in due))
     changed = (
@@ -56,7 +54,7 @@ def perform(writes: list[Write], clients: Mapping[str, Client], seconds: float) 
 
 
 def restore_labels(steps: Iterable[Step], clients: Mapping[str, Client]) -> None:
-    """The provider writes its own name over this label."""
+    """Put back the managed-by label, over which the provider writes its own name."""
     for step in steps:
         if step.mode == "managed" and (wanted := labels(step.target).get(_MANAGED_BY)):
             client = clients[step.cluster]
@@ -67,17 +65,27 @@ def restore_labels(steps: Iterable[Step], clients: Mapping[str, Client]) -> None
 def _change(
     cluster: str, ref: Ref, then: Json | None, now: Json | None, autoscaled: bool
 ) -> Problem | None:
-    subject = f"{ref} in {where(cluster)}"
+    subject = f"{ref} in {cluster}"
     if then is None or now is None:
         happened = "deleted" if then else "created"
         return (
-            Problem(None, f"{subject} was {happened} during this run.", _AGAIN)
+            Problem(
+                "changed-during-run",
+                str(ref),
+                None,
+                f"{subject} was {happened} during this run.",
+                _AGAIN,
+            )
             if then or now
             else None
         )
     if found := differences(aligned(content(then), now, autoscaled), now):
         return Problem(
-            None, f"{subject} changed during this run: {listed(found, 'in the plan')}.", _AGAIN
+            "changed-during-run",
+            str(ref),
+            None,
+            f"{subject} changed during this run: {listed(found, 'in the plan')}.",
+            _AGAIN,
         )
     return None
 
@@ -93,7 +101,10 @@ def _perform(write: Write, client: Client, seconds: float) -> None:
             client.remove(ref)
             fix = "Look at its finalizers, then run again."
             wait_until(
-                lambda: ["it is still there"] * bool(client.read(ref)), f"{ref} to go", seconds, fix
+                lambda: ["it is still there"] if client.read(ref) else [],
+                f"{ref} to go",
+                seconds,
+                fix,
             )
             client.create(body)
         case "adopt":

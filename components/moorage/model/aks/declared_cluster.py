@@ -30,7 +30,15 @@ def render(model: AksModel) -> Json:
     """The request bodies that the spec stands for, as ARM spells them."""
     if model.spec is None:
         fix = 'Add "spec"; `moorage discover --aks` writes the file.'
-        raise Refused(Problem(model.where.at(), f"{model.name} has no spec to render.", fix))
+        raise Refused(
+            Problem(
+                "missing-key",
+                model.name,
+                model.where.at(),
+                f"{model.name} has no spec to render.",
+                fix,
+            )
+        )
     properties = copy.deepcopy(model.spec.settings)
     body = {key: properties.pop(key) for key in _OUTSIDE_PROPERTIES if key in properties}
     if "userAssignedIdentities" in (identity := body.get("identity", {})):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from moorage.base.document import Document, KeyPath, WrittenFloat
-from moorage.base.problems import Json, Problem, refuse_if_any, suggest
+from moorage.base.problems import Json, Problem, closest, in_file, refuse_if_any, suggest
 from moorage.model.aks import kubernetes_versions
 from moorage.model.aks.sdk_types import API_VERSION, POOL_LIST, pool_shape, settings_shape
 from moorage.model.aks.sensitive import credentials_in
@@ -57,7 +57,7 @@ def _pool(written: Json, control_plane_version: str | None) -> PoolSpec:
 def _problems(document: Document) -> Iterator[Problem]:
     if not isinstance(document.data, dict) or not document.data:
         fix = "`moorage discover --aks` writes one."
-        yield Problem(document.at(), "This is not a cluster spec.", fix)
+        yield in_file("invalid-value", document.at(), "This is not a cluster spec.", fix)
         return
     pool = replace(pool_shape(), fields={**pool_shape().fields, "deletionPolicy": _POLICY})
     own = {"pools": Shape("map", item=pool), "unknownSettings": Shape("list", item=Shape("text"))}
@@ -65,34 +65,43 @@ def _problems(document: Document) -> Iterator[Problem]:
     yield from _check(document, shape, ())
     for path in credentials_in(document.data):
         fix = "Remove the line: Azure keeps the value. Change it with the Azure CLI."
-        yield Problem(document.at(*path), f"{dotted(path)} holds a credential.", fix)
+        yield in_file(
+            "secret-in-clear", document.at(*path), f"{dotted(path)} holds a credential.", fix
+        )
 
 
 def _check(document: Document, shape: Shape, path: KeyPath) -> Iterator[Problem]:
     value, place, name = document.data, document.at(), dotted(path)
     if not shape.fits(value):
-        yield Problem(place, *_mismatch(value, shape, name))
+        yield in_file("invalid-value", place, *_mismatch(value, shape, name))
     elif shape.kind == "list":
         for index in range(len(value)):
             yield from _check(document.child(index), shape.child(index), (*path, index))
     elif shape.kind in ("map", "object"):
         yield from _check_keys(document, shape, path)
     elif path[-1] in VERSION_KEYS and not kubernetes_versions.is_version(value):
-        yield Problem(place, f'{name} cannot be "{value}".', 'Write it like "1.33" or "1.33.2".')
+        yield in_file(
+            "invalid-value",
+            place,
+            f'{name} cannot be "{value}".',
+            'Write it like "1.33" or "1.33.2".',
+        )
     elif shape is _POLICY and value not in shape.choices:
-        yield Problem(place, f'{name} cannot be "{value}".', "Use retain or delete.")
+        yield in_file(
+            "invalid-value", place, f'{name} cannot be "{value}".', "Use retain or delete."
+        )
 
 
 def _check_keys(document: Document, shape: Shape, path: KeyPath) -> Iterator[Problem]:
     seen: dict[str, str] = {}
     for key in document.data:
         if shape.kind == "object" and key not in shape.fields:
-            yield Problem(document.at(key), *_unknown_key(key, shape, path))
+            yield in_file("unknown-key", document.at(key), *_unknown_key(key, shape, path))
             continue
         first = seen.setdefault(key.lower(), key)
         if first != key and path and path[-1] in CASELESS_MAPS:
             message = f'{dotted(path)} has both "{first}" and "{key}", which Azure takes for one.'
-            yield Problem(document.at(key), message, "Keep one of the two.")
+            yield in_file("duplicate-key", document.at(key), message, "Keep one of the two.")
         yield from _check(document.child(key), shape.child(key), (*path, key))
 
 
@@ -105,8 +114,9 @@ def _unknown_key(key: str, shape: Shape, path: KeyPath) -> tuple[str, str]:
     if key == "properties":
         return message, "Move what it holds up one level."
     respelt = [name for name in shape.fields if folded(name) == folded(key)]
-    fix = suggest(respelt[0] if respelt else key, shape.fields)
-    if not fix.startswith("Did"):
+    meant = respelt[0] if respelt else key
+    fix = suggest(meant, shape.fields)
+    if not closest(meant, shape.fields):
         fix = f"Use a property of AKS API version {API_VERSION}. {fix}"
     return message, fix
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from moorage.base.document import Document, KeyPath
-from moorage.base.problems import Json, Problem, Refused, refuse_if_any, suggest
+from moorage.base.problems import Json, Problem, Refused, in_file, refuse_if_any, suggest
 from moorage.base.section import validate
-from moorage.kube.cleaning import content
+from moorage.kube.cleaning import content, without_nulls
 from moorage.kube.objects import Ref, copied, dig, maps_at
 from moorage.model.policies.selection import API_VERSION, OVERRIDE_KINDS, PROPAGATION_KINDS
 
@@ -19,17 +19,21 @@ def checked(document: Document, members: Mapping[str, Json]) -> Document:
     body, kinds = content(document.data), PROPAGATION_KINDS + OVERRIDE_KINDS
     if body["kind"] not in kinds:
         message = f"moorage:policies takes Karmada's policies, not a {body['kind']}."
-        raise Refused(Problem(document.at("kind"), message, suggest(body["kind"], kinds)))
+        raise Refused(
+            in_file("wrong-kind", document.at("kind"), message, suggest(body["kind"], kinds))
+        )
     if body["apiVersion"] != API_VERSION:
         message = f"A {body['kind']} cannot have apiVersion {body['apiVersion']}."
-        raise Refused(Problem(document.at("apiVersion"), message, f"Use {API_VERSION}."))
+        raise Refused(
+            in_file("invalid-manifest", document.at("apiVersion"), message, f"Use {API_VERSION}.")
+        )
     shape = PropagationSpec if body["kind"] in PROPAGATION_KINDS else OverrideSpec
     validate(shape, document.child("spec"), "spec")
     if body["kind"].startswith("Cluster"):
         body["metadata"].pop("namespace", None)
     else:
         body["metadata"].setdefault("namespace", "default")
-    body["spec"] = _without_nulls(body.get("spec") or {})
+    body["spec"] = without_nulls(body.get("spec") or {}, untouched="value")
     result = replace(document, data=body)
     refuse_if_any([*_stray_keys(result), *_stray_selectors(result), *_strangers(result, members)])
     return result
@@ -67,20 +71,14 @@ def suspended_clusters(policy: Json | None, clusters: tuple[str, ...]) -> list[s
     return list(dig(policy, "spec", "suspension", "dispatchingOnClusters", "clusterNames") or ())
 
 
-def _without_nulls(data: Json) -> Json:
-    def kept(key: str, value: object) -> object:
-        if key == "value":
-            return value
-        if isinstance(value, list):
-            return [kept("", item) for item in value]
-        return _without_nulls(value) if isinstance(value, dict) else value
-
-    return {key: kept(key, value) for key, value in data.items() if value is not None}
-
-
 def _stray_keys(document: Document) -> Iterator[Problem]:
     for key in document.data.keys() - {"apiVersion", "kind", "metadata", "spec"}:
-        yield Problem(document.at(key), f'A policy has no key "{key}".', "Indent it under spec.")
+        yield in_file(
+            "unknown-key",
+            document.at(key),
+            f'A policy has no key "{key}".',
+            "Indent it under spec.",
+        )
 
 
 def _stray_selectors(document: Document) -> Iterator[Problem]:
@@ -89,8 +87,11 @@ def _stray_selectors(document: Document) -> Iterator[Problem]:
         if own and selector.get("namespace", own) != own:
             place = document.at("spec", "resourceSelectors", index, "namespace")
             message = f"{Ref.of(document.data)} cannot select in {selector['namespace']}."
-            yield Problem(
-                place, message, f"Use a Cluster{document.data['kind']}, or move it there."
+            yield in_file(
+                "invalid-value",
+                place,
+                message,
+                f"Use a Cluster{document.data['kind']}, or move it there.",
             )
 
 
@@ -108,7 +109,9 @@ def _strangers(document: Document, members: Mapping[str, Json]) -> Iterator[Prob
         for key, value in children:
             if path[-1] in ("clusterNames", "exclude") and value not in members:
                 message = f'{path[-1]} names "{value}", which is not a member.'
-                yield Problem(document.at(*path, key), message, suggest(value, members))
+                yield Problem(
+                    "not-a-member", value, document.at(*path, key), message, suggest(value, members)
+                )
             elif key not in ("value", "matchLabels"):
                 yield from walk(value, (*path, key))
 

@@ -40,8 +40,8 @@ def _selects(selector: Json, body: Json, namespace: str) -> int:
     return _BY_LABELS if matches(selector["labelSelector"], labels(body)) else 0
 
 
-def claimant(policies: Iterable[Json], body: Json) -> Json | None:
-    """The propagation policy that would claim an object that none has claimed yet."""
+def winning_policy(policies: Iterable[Json], body: Json) -> Json | None:
+    """The propagation policy that would place an object that none has placed yet."""
     ranked = [
         (
             policy["kind"].startswith("Cluster"),
@@ -56,8 +56,8 @@ def claimant(policies: Iterable[Json], body: Json) -> Json | None:
     return min(ranked, key=lambda rank: rank[:4])[4] if ranked else None
 
 
-def claimed_by(template: Json) -> tuple[str, str] | None:
-    """The kind and name of the policy that holds a live template. A claim sticks."""
+def placed_by(template: Json) -> tuple[str, str] | None:
+    """The kind and name of the policy that holds a live template. Karmada keeps to it."""
     for kind in PROPAGATION_KINDS:
         if name := annotations(template).get(f"{kind.lower()}.karmada.io/name"):
             return kind, name
@@ -120,7 +120,7 @@ def schedule_of(policy: Json, body: Json, members: Mapping[str, Json]) -> Schedu
         "it follows other workloads": placement.get("workloadAffinity"),
         "failover can move it": dig(policy, "spec", "failover"),
     }
-    reason = next((text for text, applies in reasons.items() if applies), "")
+    reason = next((text for text, applies in reasons.items() if applies), None)
     if not divided:
         return Schedule(clusters, None, reason)
     rules = list(maps_at(scheduling, "weightPreference", "staticWeightList"))

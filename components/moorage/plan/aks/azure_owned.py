@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from moorage.base.problems import Json
+from moorage.kube.objects import dig
 from moorage.model.aks import kubernetes_versions
 from moorage.model.aks.sdk_types import pool_shape, settings_shape
-from moorage.model.aks.shape import value_at
 from moorage.plan.aks.facts import Described, LiveCluster
 from moorage.plan.aks.three_way import SettingDifference, compare
 
@@ -14,7 +14,7 @@ BOUNDS = ("minCount", "maxCount")
 
 def upgrade_channel(settings: Json) -> str | None:
     """The channel, if it is one on which Azure moves Kubernetes versions."""
-    channel = str(value_at(settings, ("autoUpgradeProfile", "upgradeChannel"))).lower()
+    channel = str(dig(settings, "autoUpgradeProfile", "upgradeChannel")).lower()
     return channel if channel in ("patch", "stable", "rapid") else None
 
 

@@ -1,58 +1,47 @@
 """A drain that a PodDisruptionBudget blocks leaves an upgrade stuck halfway."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
+from moorage.base.findings import Allowed, Finding
 from moorage.base.problems import Json
 from moorage.kube.health import holds
 from moorage.kube.node_filters import POOL_LABEL
+from moorage.kube.objects import labels
 from moorage.kube.selectors import matches
-from moorage.plan.aks.differences import Findings
-from moorage.plan.aks.guard_settings import Objection
+from moorage.model.aks.declared_cluster import AksModel
+from moorage.plan.aks.node_effects import AksChange
+from moorage.plan.aks.subject import Subject
 
 Lister = Callable[[str, str, str | None], list[Json]]
 """Lists the objects of an API version and a kind, in one namespace or in all."""
 
 
-def judge_budgets(findings: Findings, list_objects: Lister) -> None:
-    """Adds a refusal for each budget that holds a pod on a node that this run drains."""
+def guard_budgets(
+    model: AksModel, drains: Sequence[AksChange], list_objects: Lister
+) -> Iterator[Finding]:
+    """Refuse for each budget that holds a pod on a node that this run drains."""
     budgets = list(filter(_lets_no_pod_go, list_objects("policy/v1", "PodDisruptionBudget", None)))
-    if not budgets:
-        return
-    drains = findings.drains
-    pool_of = {
-        node["metadata"]["name"]: node["metadata"].get("labels", {}).get(POOL_LABEL)
-        for node in list_objects("v1", "Node", None)
-    }
+    nodes = list_objects("v1", "Node", None) if budgets else []
+    pool_of = {node["metadata"]["name"]: labels(node).get(POOL_LABEL) for node in nodes}
+    changes = [(e.pool, e.setting.path, e.setting.wanted) for e in drains if e.setting]
     for budget in budgets:
         namespace, status = budget["metadata"]["namespace"], budget["status"]
-        pools = {
-            pool_of.get(pod["spec"]["nodeName"])
-            for pod in list_objects("v1", "Pod", namespace)
-            if _is_held(pod, budget["spec"])
-        }
-        blocked = [each for each in drains if pools and each.pool in (None, *pools)]
-        if not blocked:
+        pods = (p for p in list_objects("v1", "Pod", namespace) if _is_held(p, budget["spec"]))
+        pools = {pool_of.get(pod["spec"]["nodeName"]) for pod in pods}
+        if not (first := next((e for e in drains if pools and e.pool in (None, *pools)), None)):
             continue
         name = f"{namespace}/{budget['metadata']['name']}"
-        changes = [
-            (each.pool, each.change.path, each.change.wanted) for each in drains if each.change
-        ]
-        word = findings.word("outage", name, changes)
         message = (
             f"PodDisruptionBudget {name} allows no disruption ({status.get('currentHealthy', 0)} "
             f"of {status['expectedPods']} pods healthy, {status.get('desiredHealthy', 0)} needed), "
             "which blocks the drain of their nodes."
         )
-        pool, change = blocked[0].pool, blocked[0].change
-        path = change.path if change else ()
-        if findings.allows(word):
-            findings.warn(pool, path, message)
-        else:
-            fix = (
-                "Add a replica or loosen the budget. To start all the same, "
-                f"add {word} to the cluster's allow list."
-            )
-            findings.refuse(pool, Objection(path, message, fix))
+        subject, path = Subject(model, first.pool), first.setting.path if first.setting else ()
+        fix = "Add a replica or loosen the budget."
+        problem = subject.refusal("budget-blocks-drain", path, message, fix)
+        judged = subject.judge("outage", [name, changes], problem)
+        yield replace(problem, blocks=False, fix="") if isinstance(judged, Allowed) else judged
 
 
 def _lets_no_pod_go(budget: Json) -> bool:

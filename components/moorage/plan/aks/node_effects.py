@@ -1,17 +1,16 @@
 """What a change does to nodes and pods, as data and in words for the preview."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from moorage.base.problems import Json, Place, printable
+from moorage.base.problems import Json, Place, counted, printable
 from moorage.plan.aks import immutable_fields
 from moorage.plan.aks.azure_owned import BOUNDS
 from moorage.plan.aks.facts import Described, LiveCluster
 from moorage.plan.aks.three_way import SettingDifference
 
 ChangeKind = Literal[
-    "unchanged",
     "adopts",
     "creates",
     "updates",
@@ -31,20 +30,14 @@ class AksChange:
     kind: ChangeKind
     text: str
     place: Place | None = None
-    change: SettingDifference | None = None
+    setting: SettingDifference | None = None
     """Show its `field`, `live_text` and `wanted_text`: the raw values can hold a credential."""
-    nodes: int = 0
-    """How many nodes lose pods."""
 
     def __str__(self) -> str:
-        return printable(f"{subject(self.cluster, self.pool)}: {self.text}")
+        return printable(f"{aks_label(self.cluster, self.pool)}: {self.text}")
 
 
-Verdict = tuple[ChangeKind, str, SettingDifference, int]
-"""The kind, the text, the change and the number of nodes that lose pods."""
-
-
-def subject(cluster: str, pool: str | None) -> str:
+def aks_label(cluster: str, pool: str | None) -> str:
     return f"{cluster}, pool {pool}" if pool else cluster
 
 
@@ -53,26 +46,37 @@ def size(*pools: Json) -> int:
 
 
 def nodes(count: int) -> str:
-    return f"{count} node{'s' * (count != 1)}"
+    return counted(count, "node")
 
 
-def of_cluster(changes: Sequence[SettingDifference], live: LiveCluster) -> Iterator[Verdict]:
-    for change in changes:
-        if any(map(change.under, immutable_fields.CLUSTER_REIMAGING)):
-            count = size(*live.pool_list)
-            words = f"REIMAGES every pool ({nodes(count)}), and all pods restart: "
-            yield "reimages", words + _arrow(change), change, count
-        elif change.path == ("kubernetesVersion",):
-            words = "upgrades the control plane first, which restarts no pod: "
-            yield "updates", words + _arrow(change), change, 0
-        else:
-            yield "updates", _arrow(change), change, 0
+def of_cluster(change: SettingDifference, live: LiveCluster) -> tuple[ChangeKind, str]:
+    """What a change of the cluster's own settings does, with the words for it."""
+    if any(map(change.under, immutable_fields.CLUSTER_REIMAGING)):
+        count = nodes(size(*live.pool_list))
+        return "reimages", f"REIMAGES every pool ({count}), and all pods restart: {_arrow(change)}"
+    if change.path == ("kubernetesVersion",):
+        return (
+            "updates",
+            f"upgrades the control plane first, which restarts no pod: {_arrow(change)}",
+        )
+    return "updates", _arrow(change)
 
 
-def of_pool(changes: Sequence[SettingDifference], live: Described) -> Iterator[Verdict]:
-    for change in changes:
-        kind, words, count = _pool_effect(change, size(live.settings))
-        yield kind, words + _arrow(change), change, count
+def of_pool(change: SettingDifference, live: Described) -> tuple[ChangeKind, str]:
+    """What a change of a pool does, with the words for it."""
+    now, arrow = size(live.settings), _arrow(change)
+    if any(map(change.under, immutable_fields.POOL_REIMAGING)):
+        return "reimages", f"REIMAGES {nodes(now)}, and their pods restart: {arrow}"
+    if change.path == ("count",) and (gone := now - change.wanted) > 0:
+        return "scales", f"removes {nodes(gone)}, and their pods restart: {arrow}"
+    if change.path == ("powerState", "code") and change.wanted.lower() == "stopped":
+        return "scales", f"STOPS {nodes(now)}, and their pods restart elsewhere: {arrow}"
+    if change.path == ("nodeTaints",) and any(
+        taint.endswith(":NoExecute") and taint not in change.live for taint in change.wanted
+    ):
+        return "evicts", f"EVICTS the pods that do not tolerate the new taint: {arrow}"
+    resizes = change.path[0] in ("count", "enableAutoScaling", "powerState", *BOUNDS)
+    return "scales" if resizes else "updates", arrow
 
 
 def what_goes_and_stays(cluster: LiveCluster, pools: Sequence[str]) -> str:
@@ -84,21 +88,6 @@ def what_goes_and_stays(cluster: LiveCluster, pools: Sequence[str]) -> str:
         "  Stays: the cluster's own resource group, and what lies outside the node resource "
         "group: virtual networks, DNS zones, identities, key vaults, registries, snapshots, disks."
     )
-
-
-def _pool_effect(change: SettingDifference, now: int) -> tuple[ChangeKind, str, int]:
-    if any(map(change.under, immutable_fields.POOL_REIMAGING)):
-        return "reimages", f"REIMAGES {nodes(now)}, and their pods restart: ", now
-    if change.path == ("count",) and (gone := now - change.wanted) > 0:
-        return "scales", f"removes {nodes(gone)}, and their pods restart: ", gone
-    if change.path == ("powerState", "code") and change.wanted.lower() == "stopped":
-        return "scales", f"STOPS {nodes(now)}, and their pods restart elsewhere: ", now
-    if change.path == ("nodeTaints",) and any(
-        taint.endswith(":NoExecute") and taint not in change.live for taint in change.wanted
-    ):
-        return "evicts", "EVICTS the pods that do not tolerate the new taint: ", now
-    resizes = change.path[0] in ("count", "enableAutoScaling", "powerState", *BOUNDS)
-    return "scales" if resizes else "updates", "", 0
 
 
 def _arrow(change: SettingDifference) -> str:

@@ -1,55 +1,47 @@
 """Rules that span entries: clusters that left the files, and one cluster under two names."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 
 from moorage.base.problems import Problem
 from moorage.base.stack_state import StackState
 from moorage.model.aks.declared_cluster import AksModel
-from moorage.plan.aks.node_effects import AksChange, size, what_goes_and_stays
+from moorage.model.stack import Stack
+from moorage.plan.aks.node_effects import AksChange, what_goes_and_stays
 from moorage.plan.aks.record import AksHistory, cluster_name, managed_clusters
+from moorage.plan.resource_names import FLEET_TYPE
 
 _RETAIN_FIRST = "Put its `aks` block back as it was, and apply `deletionPolicy: retain` first."
 
 
-@dataclass
-class Departures:
-    effects: list[AksChange] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
-
-
-def plan_departures(
-    models: Sequence[AksModel], applied: StackState, owner: str, still_used: Collection[str]
-) -> Departures:
-    """`owner` is the type of the component that declares `models`: other ones' have not left.
-
-    `still_used` are the clusters that the stack reaches without Azure.
-    """
-    result = Departures()
-    by_id: dict[str, AksModel] = {}
+def guard_same_cluster(models: Sequence[AksModel]) -> Iterator[Problem]:
+    """Refuse one AKS cluster under two names."""
+    names: dict[str, str] = {}
     for model in models:
-        first = by_id.setdefault(model.config.cluster_id.key, model)
-        if first is not model:
-            message = f"{first.name} and {model.name} are the same AKS cluster."
-            result.problems.append(Problem(model.where.at("id"), message, "Keep one entry."))
-    declared = {model.name for model in models}
-    for name in managed_clusters(applied, owner):
-        history = AksHistory.of(name, applied)
-        if name in declared or (cluster := history.cluster) is None:
+        if (first := names.setdefault(model.config.cluster_id.key, model.name)) != model.name:
+            message = f"{first} and {model.name} are the same AKS cluster."
+            yield Problem(
+                "same-cluster", model.name, model.where.at("id"), message, "Keep one entry."
+            )
+
+
+def plan_removed(stack: Stack, state: StackState) -> Iterator[AksChange | Problem]:
+    """What becomes of each managed cluster that left the files, or why it may not leave."""
+    by_id = {model.config.cluster_id.key: model for model in stack.aks.values()}
+    for name in managed_clusters(state, FLEET_TYPE):
+        history = AksHistory.of(name, state)
+        if name in stack.aks or (cluster := history.cluster) is None:
             continue
         in_force = f"`deletionPolicy: delete` is in force for {name}"
         if cluster_name(name) not in history.deleted_on_removal:
-            text = "leaves the stack. It keeps running, with its pools."
-            result.effects.append(AksChange(name, None, "releases", text))
+            yield AksChange(
+                name, None, "releases", "leaves the stack. It keeps running, with its pools."
+            )
         elif renamed := by_id.get(cluster.id.lower()):
             message = f"{in_force}, so calling it {renamed.name} would delete it."
-            result.problems.append(Problem(renamed.where.at(), message, _RETAIN_FIRST))
-        elif name in still_used:
+            yield Problem("unasked-deletion", name, renamed.where.at(), message, _RETAIN_FIRST)
+        elif name in stack.clusters:
             message = f"{in_force}, so it would be deleted although the stack still names it."
-            result.problems.append(Problem(None, message, _RETAIN_FIRST))
+            yield Problem("unasked-deletion", name, None, message, _RETAIN_FIRST)
         else:
-            text = f"DELETES the cluster {cluster.id}.\n"
-            text += what_goes_and_stays(cluster, sorted(history.pools))
-            count = size(*(pool.settings for pool in history.pools.values()))
-            result.effects.append(AksChange(name, None, "deletes", text, nodes=count))
-    return result
+            listing = what_goes_and_stays(cluster, sorted(history.pools))
+            yield AksChange(name, None, "deletes", f"DELETES the cluster {cluster.id}.\n{listing}")

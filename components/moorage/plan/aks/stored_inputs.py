@@ -8,7 +8,8 @@ from collections.abc import Sequence
 
 from moorage.base.document import KeyPath
 from moorage.base.problems import Json
-from moorage.model.aks.shape import Shape, dotted, is_blank, value_at
+from moorage.kube.objects import dig
+from moorage.model.aks.shape import Shape, dotted, is_blank
 from moorage.plan.aks.facts import LiveCluster
 from moorage.plan.aks.three_way import SettingDifference
 
@@ -32,7 +33,7 @@ def pinned(replacing: Sequence[KeyPath], stored: Json, live: Json) -> tuple[str,
 
 def stale_fields(replacing: Sequence[KeyPath], stored: Json, live: Json) -> list[str]:
     """Pinned fields whose stored value would undo a change that was made in Azure."""
-    return [dotted(path) for path in replacing if value_at(stored, path) != value_at(live, path)]
+    return [dotted(path) for path in replacing if dig(stored, *path) != dig(live, *path)]
 
 
 def stale_pool_list(stored: LiveCluster, live: LiveCluster) -> list[str]:
@@ -58,9 +59,7 @@ def noticeable(
     The provider tells an empty value from an absent one. To Azure, emptying what is empty
     changes nothing.
     """
-    if any(
-        (value_at(stored, change.path) or None) != (change.wanted or None) for change in changes
-    ):
+    if any((dig(stored, *change.path) or None) != (change.wanted or None) for change in changes):
         return body
     for key in _HARMLESS_WHEN_EMPTY:
         if key in shape.fields and key not in body and key not in last_blanks:

@@ -8,6 +8,7 @@ from moorage.model.control_plane.plane_config import Membership
 from moorage.plan.control_plane.member_rbac import manifest
 from moorage.plan.control_plane.record import Registration, Traits
 
+READY = "Ready"
 _FIELDS = ("provider", "region", "zones")
 _UNREADY_TAINTS = ("cluster.karmada.io/not-ready", "cluster.karmada.io/unreachable")
 
@@ -47,7 +48,7 @@ def secret_names(member: str) -> dict[str, str]:
     return {"secretRef": member, "impersonatorSecretRef": f"{member}-impersonator"}
 
 
-def differences(member: Membership, live: Json) -> list[tuple[str, object, object]]:
+def adoption_differences(member: Membership, live: Json) -> list[tuple[str, object, object]]:
     """Key, declared value and live value, wherever adopting would write."""
     spec, labels = live["spec"], live["metadata"].get("labels", {})
     traits = traits_of(member)
@@ -66,7 +67,7 @@ def differences(member: Membership, live: Json) -> list[tuple[str, object, objec
 
 
 def health(live: Json | None) -> str:
-    """ "Ready" once the scheduler would place work there; otherwise, why not."""
+    """`READY` once the scheduler would place work there; otherwise, why not."""
     if live is None:
         return "not joined"
     if live["metadata"].get("deletionTimestamp"):
@@ -79,7 +80,7 @@ def health(live: Json | None) -> str:
         return f"not Ready ({ready.get('message') or ready.get('reason', 'no reason given')})"
     if any(taint["key"] in _UNREADY_TAINTS for taint in live["spec"].get("taints", [])):
         return "still tainted as not ready"
-    return "Ready" if status.get("apiEnablements") else "has not listed its APIs yet"
+    return READY if status.get("apiEnablements") else "has not listed its APIs yet"
 
 
 def _taints(live: list[Json], traits: Traits, before: Traits) -> list[Json]:

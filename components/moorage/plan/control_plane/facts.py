@@ -1,9 +1,14 @@
 """What is live in the host, the control plane and each member."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from moorage.base.document import Document
 from moorage.base.problems import Json
 from moorage.kube import karmada_api
+from moorage.kube.objects import dig
+from moorage.model.control_plane.plane_config import ControlPlaneConfig, Membership
+from moorage.plan.control_plane.record import PlaneRecord
 
 
 def owner_mark(live: Json) -> str | None:
@@ -36,3 +41,44 @@ class MemberFacts:
     runs_agent: bool = False
     accounts: dict[str, str | None] = field(default_factory=dict)
     """The ServiceAccounts through which some Karmada writes here, and each one's owner mark."""
+
+
+@dataclass(frozen=True)
+class Situation:
+    """The three inputs: the files, the last applied state, and what is live."""
+
+    config: ControlPlaneConfig
+    members: Mapping[str, Membership]
+    doc: Document = field(repr=False)
+    clusters_doc: Document = field(repr=False)
+    recorded: PlaneRecord
+    host: HostFacts | None
+    plane: PlaneFacts | None
+    """None if there is no control plane yet, or it does not answer."""
+    facts: Mapping[str, MemberFacts]
+    owner: str
+    reclaimed: bool = False
+    """The keys come from the host's release, since the state has none."""
+
+    @property
+    def readable(self) -> Json | None:
+        """How to read the control plane right now. None if it holds no data."""
+        return self.plane.kubeconfig if self.plane and not self.plane.empty else None
+
+    @property
+    def hides_its_data(self) -> bool:
+        """Whether it does not answer although its data is there. That is never taken for empty."""
+        has_data = self.host and (self.host.has_volume or dig(self.config.values, "etcd", "mode"))
+        return bool(has_data and self.recorded.kubeconfig and not self.plane)
+
+    def joined(self, member: str) -> Json | None:
+        return self.plane.clusters.get(member) if self.plane else None
+
+    def is_adopted(self, member: str) -> bool:
+        live, before = self.joined(member), self.recorded.members.get(member)
+        if before:
+            return before.adopted and (live is not None or self.plane is None)
+        if live is None:
+            return False
+        # In our own Karmada, our mark is from a run cut short. Elsewhere it may be another stack's.
+        return self.host is None or owner_mark(live) != self.owner

@@ -1,19 +1,19 @@
 """The changes to a control plane or its members that are refused, given state and live facts."""
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
 
 from moorage.base.document import Document
-from moorage.base.problems import Json, Problem
+from moorage.base.problems import Problem
 from moorage.kube import karmada_api
 from moorage.kube.marks import GIVE_UP
 from moorage.model.control_plane import karmada_versions
-from moorage.model.control_plane.plane_config import ControlPlaneConfig, Membership
+from moorage.model.control_plane.plane_config import ControlPlaneConfig
 from moorage.plan.control_plane import member_rbac
-from moorage.plan.control_plane.cluster_object import differences
-from moorage.plan.control_plane.facts import HostFacts, MemberFacts, PlaneFacts, owner_mark
+from moorage.plan.control_plane.cluster_object import adoption_differences
+from moorage.plan.control_plane.facts import HostFacts, Situation, owner_mark
 from moorage.plan.control_plane.helm_values import volume_claim
 from moorage.plan.control_plane.record import PlaneRecord, server_of
+from moorage.plan.resource_names import CONTROL_PLANE
 
 _TWO_RUNS = "Remove `join`, run `pulumi up`, then join again. Its workloads keep running."
 _MOVE = (
@@ -22,49 +22,19 @@ _MOVE = (
 )
 
 
-@dataclass(frozen=True)
-class Situation:
-    """The three inputs: the files, the last applied state, and what is live."""
-
-    config: ControlPlaneConfig
-    members: Mapping[str, Membership]
-    doc: Document = field(repr=False)
-    clusters_doc: Document = field(repr=False)
-    recorded: PlaneRecord
-    host: HostFacts | None
-    plane: PlaneFacts | None
-    """None if there is no control plane yet, or it does not answer."""
-    facts: Mapping[str, MemberFacts]
-    owner: str
-    reclaimed: bool = False
-    """The keys come from the host's release, since the state has none."""
-
-    def joined(self, member: str) -> Json | None:
-        return self.plane.clusters.get(member) if self.plane else None
-
-    def is_adopted(self, member: str) -> bool:
-        live, before = self.joined(member), self.recorded.members.get(member)
-        if before:
-            return before.adopted and (live is not None or self.plane is None)
-        if live is None:
-            return False
-        # In our own Karmada, our mark is from a run cut short. Elsewhere it may be another stack's.
-        return self.host is None or owner_mark(live) != self.owner
-
-
 def moves(config: ControlPlaneConfig, recorded: PlaneRecord, doc: Document) -> Iterator[Problem]:
-    """A control plane stays where it is. This needs no live facts, and comes before any read."""
+    """Refuse to move a control plane. This needs no live facts, and comes before any read."""
     if recorded.host and config.kubeconfig:
         message = (
             f"This stack installed Karmada on {recorded.host.cluster}, and would uninstall it."
         )
-        yield Problem(doc.at("kubeconfig"), message, _MOVE)
+        yield Problem("control-plane-moved", CONTROL_PLANE, doc.at("kubeconfig"), message, _MOVE)
     elif recorded.host and recorded.host.cluster != config.host:
         message = f"The control plane runs on {recorded.host.cluster}, and cannot move."
-        yield Problem(doc.at("host"), message, _MOVE)
+        yield Problem("control-plane-moved", CONTROL_PLANE, doc.at("host"), message, _MOVE)
     elif recorded.kubeconfig and not recorded.host and not config.kubeconfig:
         message = "This stack uses a Karmada that exists, and would leave its objects there."
-        yield Problem(doc.at("host"), message, _MOVE)
+        yield Problem("control-plane-moved", CONTROL_PLANE, doc.at("host"), message, _MOVE)
 
 
 def skips(
@@ -77,13 +47,26 @@ def skips(
     for name in skipped:
         if name == config.host:
             message = f"{name} hosts the control plane, and cannot be skipped."
-            yield Problem(doc.at(name, "skip"), message, "Restore the route to it.")
+            yield Problem(
+                "skipped-cluster", name, doc.at(name, "skip"), message, "Restore the route to it."
+            )
         elif name in members and name not in recorded.members:
             message = f"{name} cannot join while it is skipped."
-            yield Problem(doc.at(name, "skip"), message, "Remove `join` until it can be reached.")
+            yield Problem(
+                "skipped-cluster",
+                name,
+                doc.at(name, "skip"),
+                message,
+                "Remove `join` until it can be reached.",
+            )
 
 
 def refusals(now: Situation) -> Iterator[Problem]:
+    if now.config.kubeconfig and not now.readable:
+        message = "This kubeconfig leads to a cluster that is not a Karmada control plane."
+        fix = "Name Karmada's own API server, not the cluster that hosts it."
+        yield Problem("not-karmada", CONTROL_PLANE, now.doc.at("kubeconfig"), message, fix)
+        return
     if now.host:
         yield from _install(now, now.host)
         yield from _upgrade(now)
@@ -108,11 +91,11 @@ def _install(now: Situation, host: HostFacts) -> Iterator[Problem]:
             "Use it with `controlPlane: {kubeconfig: ...}`, or choose another host. If this stack "
             "installed it and its state was lost, set `reclaim: true` for one run."
         )
-        yield Problem(place, message, fix)
+        yield Problem("unknown-karmada", CONTROL_PLANE, place, message, fix)
     elif now.recorded.release and not host.has_release:
         message = f"The release {karmada_api.RELEASE} is in the state, but no longer on {name}."
         fix = f"Run `{GIVE_UP}=true pulumi refresh`; `pulumi up` then installs it again."
-        yield Problem(place, message, fix)
+        yield Problem("release-missing", CONTROL_PLANE, place, message, fix)
 
 
 def _upgrade(now: Situation) -> Iterator[Problem]:
@@ -131,7 +114,13 @@ def _upgrade(now: Situation) -> Iterator[Problem]:
                 f"{part} runs {version}. Karmada moves up one minor release at a time and never "
                 f"back, so it cannot go to {wanted}."
             )
-            yield Problem(now.doc.at("version"), message, f"Use a {step} release.")
+            yield Problem(
+                "karmada-upgrade",
+                CONTROL_PLANE,
+                now.doc.at("version"),
+                message,
+                f"Use a {step} release.",
+            )
             return
 
 
@@ -144,10 +133,18 @@ def _storage(now: Situation) -> Iterator[Problem]:
         if (was := before.get(value_key, "")) != wanted[value_key]:
             message = f"etcd's StatefulSet cannot change its {key}, which is {was or 'unset'}."
             fix = "Put it back. For more room, expand the claim etcd-data-etcd-0 itself."
-            yield Problem(now.doc.at("storage", key), message, fix)
+            yield Problem(
+                "etcd-storage-fixed", CONTROL_PLANE, now.doc.at("storage", key), message, fix
+            )
     if etcd.get("mode", "internal") != now.config.values.get("etcd", {}).get("mode", "internal"):
         message = "Changing etcd.mode would leave the control plane's data behind."
-        yield Problem(now.doc.at("values", "etcd", "mode"), message, _MOVE)
+        yield Problem(
+            "etcd-storage-fixed",
+            CONTROL_PLANE,
+            now.doc.at("values", "etcd", "mode"),
+            message,
+            _MOVE,
+        )
 
 
 def _endpoint(now: Situation) -> Iterator[Problem]:
@@ -155,7 +152,13 @@ def _endpoint(now: Situation) -> Iterator[Problem]:
     leavers = ", ".join(sorted(now.recorded.members.keys() - now.members.keys()))
     if leavers and before and server_of(before) != now.config.endpoint:
         message = f"{leavers} would leave through {server_of(before)}, which this run gives up."
-        yield Problem(now.doc.at("endpoint"), message, "Make the two changes in two runs.")
+        yield Problem(
+            "two-runs",
+            CONTROL_PLANE,
+            now.doc.at("endpoint"),
+            message,
+            "Make the two changes in two runs.",
+        )
 
 
 def _joined_twice(now: Situation) -> Iterator[Problem]:
@@ -170,17 +173,23 @@ def _joined_twice(now: Situation) -> Iterator[Problem]:
         else:
             fix = f'Call it "{first}". To rename it, unjoin {first} in a run of its own first.'
         message = f"{name} is the same cluster as the member {first}, and cannot join twice."
-        yield Problem(now.clusters_doc.at(name, "join"), message, fix)
+        yield Problem("same-cluster", name, now.clusters_doc.at(name, "join"), message, fix)
 
 
 def _stays(now: Situation, name: str) -> Iterator[Problem]:
     before, place = now.recorded.members[name], now.clusters_doc.at(name, "join")
     if before.cluster_id != now.facts[name].cluster_id:
         message = f"{name} now leads to another cluster than the one that joined under this name."
-        yield Problem(place, message, f"Check its kubeconfig. If it was replaced: {_TWO_RUNS}")
+        yield Problem(
+            "another-cluster",
+            name,
+            place,
+            message,
+            f"Check its kubeconfig. If it was replaced: {_TWO_RUNS}",
+        )
     if before.sync_mode.lower() != now.members[name].join:
         message = f"{name} joined by {before.sync_mode.lower()}, and cannot switch in place."
-        yield Problem(place, message, _TWO_RUNS)
+        yield Problem("join-mode-fixed", name, place, message, _TWO_RUNS)
 
 
 def _adoption(now: Situation, name: str) -> Iterator[Problem]:
@@ -189,14 +198,22 @@ def _adoption(now: Situation, name: str) -> Iterator[Problem]:
         return
     if live["spec"].get("id", now.facts[name].cluster_id) != now.facts[name].cluster_id:
         message = f"The control plane has a member {name} already, which is another cluster."
-        yield Problem(now.clusters_doc.at(name), message, "Check its kubeconfig, or rename it.")
-    for key, declared, found in differences(now.members[name], live):
+        yield Problem(
+            "another-cluster",
+            name,
+            now.clusters_doc.at(name),
+            message,
+            "Check its kubeconfig, or rename it.",
+        )
+    for key, declared, found in adoption_differences(now.members[name], live):
         message = (
             f"{name} has joined already, and its {key} is {_shown(found)} in the control plane "
             f"but {_shown(declared)} here. Adoption changes nothing."
         )
         fix = "Write what is live, run `pulumi up`, then make the change."
-        yield Problem(now.clusters_doc.at(name, *key.split(".", 1)), message, fix)
+        yield Problem(
+            "member-differs", name, now.clusters_doc.at(name, *key.split(".", 1)), message, fix
+        )
 
 
 def _newcomer(now: Situation, name: str) -> Iterator[Problem]:
@@ -213,11 +230,11 @@ def _newcomer(now: Situation, name: str) -> Iterator[Problem]:
     if signs:
         message = f"{name} belongs to another Karmada: it holds {', '.join(signs)}."
         fix = "Unjoin it there, or delete these if that control plane is gone."
-        yield Problem(place, message, fix)
+        yield Problem("other-karmada", name, place, message, fix)
     elif now.host is None and now.members[name].join == "pull":
         message = f"moorage cannot sign a certificate for {name}: this Karmada's CA is not ours."
         fix = "Join it with `karmadactl register`, and it is adopted; or use `join: push`."
-        yield Problem(place, message, fix)
+        yield Problem("cannot-sign", name, place, message, fix)
 
 
 def _shown(value: object) -> str:

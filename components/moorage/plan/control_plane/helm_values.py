@@ -1,8 +1,10 @@
 """The Helm values of the control plane's release and of each agent's."""
 
 import ipaddress
+from functools import partial, reduce
 
 from moorage.base.problems import Json, fingerprint
+from moorage.kube.patching import merge
 from moorage.model.control_plane.chart import KARMADA_PROGRAMS, KUBERNETES_PROGRAMS
 from moorage.model.control_plane.plane_config import ControlPlaneConfig
 from moorage.plan.control_plane import certificates as certs
@@ -41,7 +43,7 @@ def host_values(
         "apiServer": _service(config),
         "etcd": {"internal": {"storageType": "pvc", "pvc": volume_claim(config)}},
     }
-    return merged(
+    return _layered(
         {"scheduler": {"enableSchedulerEstimator": estimators}},
         theirs,
         _images(config, [name for name in programs if name in KARMADA_PROGRAMS]),
@@ -64,7 +66,7 @@ def agent_values(config: ControlPlaneConfig, member: str, keys: certs.Keys, rebu
         "podAnnotations": restart_marks(rebuilds, own) | {"moorage/endpoint": config.endpoint},
     }
     theirs: Json = {key: config.values[key] for key in ("agent", "global") if key in config.values}
-    return merged(theirs, _images(config, ["agent"]), {"installMode": "agent", "agent": agent})
+    return _layered(theirs, _images(config, ["agent"]), {"installMode": "agent", "agent": agent})
 
 
 def volume_claim(config: ControlPlaneConfig) -> Json:
@@ -77,18 +79,6 @@ def restart_marks(rebuilds: int, *pairs: certs.KeyPair) -> dict[str, str]:
         "moorage/certificates": fingerprint([pair.certificate for pair in pairs], 12),
         REBUILDS: str(rebuilds),
     }
-
-
-def merged(*layers: Json) -> Json:
-    result: Json = {}
-    for layer in layers:
-        for key, value in layer.items():
-            below = result.get(key)
-            if isinstance(value, dict):
-                result[key] = merged(below if isinstance(below, dict) else {}, value)
-            else:
-                result[key] = value
-    return result
 
 
 def _images(config: ControlPlaneConfig, programs: list[str]) -> Json:
@@ -119,3 +109,8 @@ def _load_balancer(config: ControlPlaneConfig) -> dict[str, str]:
         if host.endswith(".cloudapp.azure.com") and not config.service.internal:
             annotations[f"{_AZURE}dns-label-name"] = host.partition(".")[0]
     return annotations
+
+
+def _layered(*layers: Json) -> Json:
+    """Merge as Helm does: maps by key, and each list as a whole."""
+    return reduce(partial(merge, lists_by_name=False), layers, {})

@@ -71,11 +71,6 @@ def manifest(api_version: str, kind: str, name: str, namespace: str | None = Non
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata}
 
 
-def describe(body: Json) -> str:
-    metadata = body["metadata"]
-    return "/".join(filter(None, (body["kind"], metadata.get("namespace"), metadata["name"])))
-
-
 def _account(name: str) -> list[Json]:
     token: Json = manifest("v1", "Secret", name, CLUSTER_NAMESPACE) | {"type": TOKEN_TYPE}
     token["metadata"]["annotations"] = {"kubernetes.io/service-account.name": name}

@@ -1,51 +1,85 @@
 """Decide what the control plane and each member are to hold. Nothing here reads or writes."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 
-from moorage.base.problems import Json, Problem, fingerprint, suggest
-from moorage.model.control_plane.chart import ChartSource, chart_source
-from moorage.model.control_plane.plane_config import ControlPlaneConfig
+from moorage.base.findings import Findings
+from moorage.base.problems import Json
+from moorage.base.stack_state import as_json_text
+from moorage.model.control_plane.chart import chart_source
 from moorage.plan.control_plane import certificates as certs
 from moorage.plan.control_plane import member_rbac
-from moorage.plan.control_plane.cluster_object import traits_of
-from moorage.plan.control_plane.guard_changes import Situation
+from moorage.plan.control_plane.cluster_object import health, traits_of
+from moorage.plan.control_plane.facts import PlaneFacts, Situation
 from moorage.plan.control_plane.helm_values import agent_values, host_values
+from moorage.plan.control_plane.notes import (
+    install_notes,
+    install_warnings,
+    leaver_notes,
+    member_notes,
+)
 from moorage.plan.control_plane.record import (
     AppliedRelease,
     Footprint,
+    PlaneRecord,
     Registration,
-    as_text,
     server_of,
 )
+from moorage.plan.control_plane.steps import ControlPlanePlan, Install, Release
 
 
-@dataclass(frozen=True)
-class Release:
-    footprint: Footprint
-    source: ChartSource
-    values: Json = field(repr=False)
-    before: AppliedRelease | None
+def plan_control_plane(
+    now: Situation,
+    keys: certs.Keys,
+    final: Json,
+    kubeconfigs: Mapping[str, Json],
+    gaps: Mapping[str, list[str]],
+    base: Path,
+    time: datetime,
+) -> ControlPlanePlan:
+    """Plan the releases and the members.
 
-    @property
-    def description(self) -> str:
-        """Shows in `helm history`, and tells the next run whether anything changed."""
-        return f"moorage {fingerprint([self.source, self.values], 12)}"
+    `final` is the admin's kubeconfig after this run; `gaps` is what each member has lost.
+    """
+    skipped = {name for name, member in now.members.items() if member.skip}
+    unused = {certs.agent_key(name) for name in now.members if now.is_adopted(name)}
+    used = {name: pair for name, pair in keys.items() if name not in unused}
+    install = plan_install(now, used, kubeconfigs, base) if now.host else None
+    members = {
+        name: now.recorded.members[name]
+        if name in skipped
+        else plan_member(now, name, kubeconfigs, final, bool(gaps.get(name)))
+        for name in now.members
+    }
+    return ControlPlanePlan(
+        now.config,
+        kubeconfig=now.readable,
+        final_kubeconfig=final,
+        install=install,
+        members=members,
+        skipped=skipped,
+        repair_only=now.hides_its_data,
+        notes=(
+            *(install_notes(now, install) if install else ()),
+            *member_notes(now, gaps),
+            *leaver_notes(now.recorded, now.members),
+        ),
+        findings=Findings.of(install_warnings(now, install, time) if install else ()),
+        certificates={name: pair.expires for name, pair in now.recorded.keys.items()},
+        member_health={name: health(now.joined(name)) for name in now.members},
+    )
 
-    @property
-    def changes(self) -> bool:
-        before = self.before
-        return not (before and before.deployed and before.description == self.description)
 
-
-@dataclass(frozen=True)
-class Install:
-    keys: certs.Keys
-    rebuilds: int
-    release: Release
-    agents: dict[str, Release]
+def plan_uninstall(recorded: PlaneRecord, plane: PlaneFacts | None) -> ControlPlanePlan:
+    """Plan a stack without a control plane, which may have had one."""
+    notes = list(leaver_notes(recorded, {}))
+    if recorded.host:
+        fate = "is deleted" if recorded.host.delete_volume else "stays"
+        notes.append(f"Karmada is uninstalled from {recorded.host.cluster}. etcd's volume {fate}.")
+    return ControlPlanePlan(
+        kubeconfig=plane.kubeconfig if plane and not plane.empty else None, notes=notes
+    )
 
 
 def plan_install(
@@ -67,7 +101,7 @@ def plan_install(
             owner=now.owner,
             delete_volume=hosts and config.storage.deletion_policy == "delete",
             timeout_seconds=config.timeout_seconds,
-            kubeconfig=as_text(kubeconfigs[cluster]),
+            kubeconfig=as_json_text(kubeconfigs[cluster]),
         )
         return Release(footprint, chart_source(config, base), values, before)
 
@@ -91,7 +125,7 @@ def has_estimator(now: Situation, name: str) -> bool:
 
 
 def plan_member(
-    now: Situation, name: str, kubeconfigs: Mapping[str, Json], control_plane: Json
+    now: Situation, name: str, kubeconfigs: Mapping[str, Json], control_plane: Json, repairs: bool
 ) -> Registration:
     member, before = now.members[name], now.recorded.members.get(name)
     adopted, estimated = now.is_adopted(name), has_estimator(now, name)
@@ -104,94 +138,14 @@ def plan_member(
         adopted=adopted,
         api_endpoint=(member.api_endpoint or server_of(kubeconfigs[name])) if pushed else None,
         traits=traits_of(member),
-        in_member=member_rbac.push_access(name) * pushed
-        + member_rbac.estimator_access() * estimated,
-        in_control_plane=member_rbac.agent_rights(name) * pulls,
-        repairs=before.repairs if before else 0,
+        in_member=[
+            *(member_rbac.push_access(name) if pushed else ()),
+            *(member_rbac.estimator_access() if estimated else ()),
+        ],
+        in_control_plane=member_rbac.agent_rights(name) if pulls else [],
+        repairs=before.repairs + int(repairs) if before else 0,
         timeout_seconds=now.config.timeout_seconds,
-        kubeconfig=as_text(kubeconfigs[name]),
-        control_plane_kubeconfig=as_text(control_plane),
-        host_kubeconfig=as_text(kubeconfigs[str(now.config.host)]) if estimated else None,
+        kubeconfig=as_json_text(kubeconfigs[name]),
+        control_plane_kubeconfig=as_json_text(control_plane),
+        host_kubeconfig=as_json_text(kubeconfigs[str(now.config.host)]) if estimated else None,
     )
-
-
-def install_notes(now: Situation, install: Install) -> Iterator[str]:
-    config, recorded, before = now.config, now.recorded, now.recorded.release
-    if now.reclaimed:
-        yield f"The Karmada on {config.host} is reclaimed. Its parts restart; no workload does."
-        return
-    if before is None:
-        yield f"Karmada {config.version} is installed on {config.host}."
-        return
-    if now.plane and now.plane.empty and recorded.kubeconfig:
-        yield (
-            "The control plane has lost its data. It is rebuilt, its members join again, and "
-            "their workloads are taken over as they run."
-        )
-    elif install.rebuilds != before.rebuilds:
-        yield "Part of Karmada's release is missing. Helm puts it back, and Karmada restarts."
-    if before.version != config.version:
-        yield f"Karmada goes from {before.version} to {config.version}, its agents last."
-    renewed = [n for n, pair in install.keys.items() if recorded.keys.get(n, pair) != pair]
-    if renewed:
-        yield (
-            f"New certificates under the same CA: {', '.join(renewed)}. The parts of Karmada "
-            "that use them restart; no workload does."
-        )
-
-
-def member_notes(now: Situation) -> Iterator[str]:
-    for name, member in now.members.items():
-        if name not in now.recorded.members:
-            adopted = now.is_adopted(name)
-            yield (
-                f"{name} is adopted as it joined." if adopted else f"{name} joins by {member.join}."
-            )
-
-
-def install_warnings(now: Situation, install: Install, time: datetime) -> Iterator[Problem]:
-    config, host = now.config, now.host
-    assert host
-    if certs.is_due(authority := install.keys[certs.CA], config, time):
-        message = f"The control plane's CA expires on {authority.expires:%Y-%m-%d}."
-        yield Problem(now.doc.at(), message, "Move to a new control plane before then.")
-    for name, agent in install.agents.items():
-        if agent.before and not now.facts[name].runs_agent:
-            fix = "Run `pulumi refresh`; `pulumi up` then installs it again."
-            yield Problem(now.clusters_doc.at(name), f"The agent of {name} is gone.", fix)
-    if host.has_release or config.values.get("etcd", {}).get("mode") == "external":
-        return
-    wanted = config.storage.class_name
-    if host.has_volume:
-        message = f"{config.host} holds etcd's volume from an earlier Karmada, which is used again."
-        fix = "For an empty start, delete the claim karmada-system/etcd-data-etcd-0 first."
-        yield Problem(now.doc.at("storage"), message, fix)
-    elif wanted and wanted not in host.storage_classes:
-        message = f'{config.host} has no StorageClass "{wanted}", so etcd may never start.'
-        yield Problem(
-            now.doc.at("storage", "className"), message, suggest(wanted, host.storage_classes)
-        )
-    elif not wanted and not any(host.storage_classes.values()):
-        message = f"{config.host} has no default StorageClass, so etcd may never start."
-        yield Problem(now.doc.at("storage"), message, "Set `storage.className`.")
-
-
-@dataclass(frozen=True)
-class ControlPlanePlan:
-    config: ControlPlaneConfig | None = None
-    kubeconfig: Json | None = field(default=None, repr=False)
-    """How to read the control plane right now. None if it is not installed, or holds no data."""
-    final_kubeconfig: Json | None = field(default=None, repr=False)
-    """How to reach it once this run has written its release."""
-    install: Install | None = None
-    members: dict[str, Registration] = field(default_factory=dict)
-    skipped: set[str] = field(default_factory=set)
-    """The members that this run neither writes to nor waits for."""
-    repair_only: bool = False
-    """What it holds cannot be read until its release is written, so the run stops after that."""
-    notes: list[str] = field(default_factory=list)
-    warnings: list[Problem] = field(default_factory=list)
-    certificates: dict[str, datetime] = field(default_factory=dict)
-    """When each certificate that is in use expires."""
-    member_health: dict[str, str] = field(default_factory=dict)
-    """ "Ready", or why not."""

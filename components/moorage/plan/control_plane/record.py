@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from moorage.base.problems import Json
-from moorage.base.stack_state import StackState
+from moorage.base.stack_state import StackState, as_json_text
 from moorage.plan.control_plane.certificates import KeyPair, Keys
 from moorage.plan.control_plane.helm_values import REBUILDS
 from moorage.plan.resource_names import (
@@ -129,15 +129,11 @@ class PlaneRecord:
 
 
 def keys_as_text(keys: Keys) -> str:
-    return as_text({n: {"certificate": p.certificate, "key": p.key} for n, p in keys.items()})
+    return as_json_text({n: {"certificate": p.certificate, "key": p.key} for n, p in keys.items()})
 
 
 def keys_from_text(text: str) -> Keys:
     return {name: KeyPair(**pair) for name, pair in json.loads(text).items()}
-
-
-def as_text(data: Json) -> str:
-    return json.dumps(data, sort_keys=True)
 
 
 def server_of(kubeconfig: Json) -> str:

@@ -1,48 +1,51 @@
 """What is live: the plan's second input."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from moorage.base.problems import Json
 from moorage.kube.objects import Ref
+from moorage.plan.resource_names import CONTROL_PLANE
 
 BINDING_API = "work.karmada.io/v1alpha2"
 
 
-@dataclass
+@dataclass(frozen=True)
 class ClusterFacts:
-    objects: dict[Ref, Json] = field(default_factory=dict, repr=False)
-    unserved: set[tuple[str, str]] = field(default_factory=set)
+    objects: Mapping[Ref, Json] = field(default_factory=dict, repr=False)
+    unserved: Collection[tuple[str, str]] = ()
     """The API versions and kinds that were asked for, and that the cluster does not have."""
-    forbidden: set[str] = field(default_factory=set)
+    forbidden: Collection[str] = ()
     """The kinds that only a check needs, and that may not be listed."""
-    _kinds: dict[str, dict[Ref, Json]] = field(default_factory=lambda: defaultdict(dict))
-
-    def add(self, bodies: Iterable[Json]) -> None:
-        for body in bodies:
-            ref = Ref.of(body)
-            self.objects[ref] = self._kinds[ref.kind][ref] = body
 
     def of_kind(self, *kinds: str) -> list[Json]:
-        return [body for kind in kinds for body in self._kinds[kind].values()]
+        return [body for kind in kinds for body in self._by_kind.get(kind, ())]
 
     def serves(self, ref: Ref) -> bool:
         return (ref.api_version, ref.kind) not in self.unserved
 
+    @cached_property
+    def _by_kind(self) -> dict[str, list[Json]]:
+        found = defaultdict(list)
+        for ref, body in self.objects.items():
+            found[ref.kind].append(body)
+        return found
 
-@dataclass
+
+@dataclass(frozen=True)
 class Facts:
-    clusters: dict[str, ClusterFacts]
+    clusters: Mapping[str, ClusterFacts]
     """Those that were read: not the skipped ones, nor those without workloads."""
     plane: ClusterFacts = field(default_factory=ClusterFacts)
     """Empty until there is a control plane."""
-    pools: dict[str, dict[str, Json]] = field(default_factory=dict)
+    pools: Mapping[str, dict[str, Json]] = field(default_factory=dict)
     """For each AKS cluster, its pools once the run is over."""
-    deleted_pools: dict[str, list[str]] = field(default_factory=dict)
+    deleted_pools: Mapping[str, list[str]] = field(default_factory=dict)
 
     def live(self, cluster: str, ref: Ref) -> Json | None:
-        facts = self.clusters.get(cluster) if cluster else self.plane
+        facts = self.plane if cluster == CONTROL_PLANE else self.clusters.get(cluster)
         return facts.objects.get(ref) if facts else None
 
 

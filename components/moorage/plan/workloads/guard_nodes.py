@@ -1,10 +1,9 @@
 """Check where pods are sent against each cluster's real nodes and pools."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
 
-from moorage.base.problems import Json, Problem, suggest
+from moorage.base.findings import Finding, NotChecked
+from moorage.base.problems import Json, Problem, suggest, warning
 from moorage.kube import node_filters as filters
 from moorage.kube.health import wanted_pods
 from moorage.kube.node_filters import POOL_LABEL, REQUIRED
@@ -12,79 +11,42 @@ from moorage.kube.objects import Ref, dig, labels, maps_at, pod_spec, pod_templa
 from moorage.kube.references import needs
 from moorage.kube.selectors import matches
 from moorage.model.rendering import rule_for
-from moorage.plan.workloads.inputs import Context, essence, is_about_nodes, place_of
-from moorage.plan.workloads.steps import Step
+from moorage.plan.workloads.causes import for_fingerprint, is_about_nodes, place_of
+from moorage.plan.workloads.steps import CopyStep
+from moorage.plan.workloads.surroundings import Surroundings
 
 
-class Surroundings:
-    """The nodes of one cluster as they are once this run has changed its pools."""
-
-    def __init__(self, cx: Context, cluster: str) -> None:
-        self.cx, self.name, self.facts = cx, cluster, cx.facts.clusters[cluster]
-        self.known = "Node" not in self.facts.forbidden
-        self.deleted = cx.facts.deleted_pools.get(cluster, [])
-        self.running = [
-            n for n in self.facts.of_kind("Node") if labels(n).get(POOL_LABEL) not in self.deleted
-        ]
-
-    @cached_property
-    def nodes(self) -> list[Json]:
-        """With a node for each pool, which stands for those that it can still make."""
-        pools = self.cx.facts.pools.get(self.name, {})
-        return [*self.running, *(self._future(name, settings) for name, settings in pools.items())]
-
-    @cached_property
-    def pods(self) -> dict[str, list[Json]]:
-        by_node = defaultdict(list)
-        for pod in self.facts.of_kind("Pod"):
-            if dig(pod, "status", "phase") not in ("Succeeded", "Failed"):
-                by_node[dig(pod, "spec", "nodeName")].append(pod)
-        return by_node
-
-    def _future(self, pool: str, settings: Json) -> Json:
-        node = filters.future_node(pool, settings)
-        sibling = next((n for n in self.running if labels(n).get(POOL_LABEL) == pool), None)
-        if sibling and not settings.get("enableAutoScaling"):
-            # It makes no more nodes, but its labels and taints may change in this run.
-            node["metadata"]["name"], node["status"] = (
-                sibling["metadata"]["name"],
-                sibling.get("status"),
-            )
-        node["metadata"]["labels"] = labels(sibling) | labels(node)
-        return node
-
-
-def judge_nodes(cx: Context, step: Step, around: Surroundings) -> None:
-    spec, declared = step.target and pod_spec(step.target), step.declared
-    if not (spec and declared and step.target) or step.action in ("observe", "release", "drain"):
+def guard_nodes(step: CopyStep, around: Surroundings) -> Iterator[Finding]:
+    """Refuse pods that no node could take, and a pool's deletion that would strand them."""
+    spec, declared = pod_spec(step.target), step.declared
+    if not spec or step.action == "observe":
         return
     moved = [each for each in step.changes if is_about_nodes(each)] if step.action != "hold" else []
     if around.deleted:
-        _judge_deleted_pools(cx, step, spec, around)
+        yield from _deleted_pools(step, spec, around)
     if not (moved or step.action == "create") or replicas(step.target) == 0:
         return
     if not around.known:
-        cx.plan.unchecked.append(f"the nodes of {step.cluster}: listing is forbidden")
+        yield NotChecked(f"the nodes of {step.cluster}: listing is forbidden")
         return
     rule = rule_for(declared.workload.config, step.cluster)
     place = place_of(declared, step.cluster, moved[0] if moved else None)
     if rule and not moved:
         place = declared.workload.entry.at("scheduling")
     if found := next(_obstacles(step, spec, around), None):
-        problem = Problem(
-            place, f"{step.ref} could not start in {step.cluster}: {found[0]}.", found[1]
-        )
-        cx.allows(
-            declared, "outage", [step.cluster, str(step.ref), "nodes", essence(moved)], problem
-        )
+        message = f"{step.ref} could not start in {step.cluster}: {found[0]}."
+        change = [step.cluster, str(step.ref), "nodes", for_fingerprint(moved)]
+        problem = step.refusal("no-node", place, message, found[1])
+        yield declared.workload.allow.judge("outage", change, problem)
     known_taints = {t["key"] for node in around.nodes for t in maps_at(node, "spec", "taints")}
     for toleration in (rule.tolerations or ()) if rule else ():
         if toleration.key and toleration.key not in known_taints:
             message = f"No node of {step.cluster} has the taint {toleration.key}."
-            cx.warn(place, message, suggest(toleration.key, known_taints))
+            fix = suggest(toleration.key, known_taints)
+            yield warning("idle-setting", step.workload, place, message, fix)
 
 
-def _obstacles(step: Step, spec: Json, around: Surroundings) -> Iterator[tuple[str, str]]:
+def _obstacles(step: CopyStep, spec: Json, around: Surroundings) -> Iterator[tuple[str, str]]:
     """Why no pod could start, and the fix."""
     daemon = step.ref.kind == "DaemonSet"
     if not (chosen := [node for node in around.nodes if filters.selected(spec, node)]):
@@ -161,7 +123,7 @@ def _why_none_match(spec: Json, around: Surroundings) -> tuple[str, str]:
     return "no node matches all that it selects", "Loosen its selector or its affinity."
 
 
-def _own_pods(step: Step, around: Surroundings) -> list[Json]:
+def _own_pods(step: CopyStep, around: Surroundings) -> list[Json]:
     selector = dig(step.live, "spec", "selector")
     return [
         pod
@@ -172,14 +134,13 @@ def _own_pods(step: Step, around: Surroundings) -> list[Json]:
     ]
 
 
-def _system_today(step: Step, around: Surroundings) -> str:
+def _system_today(step: CopyStep, around: Surroundings) -> str:
     used = {dig(pod, "spec", "nodeName") for pod in _own_pods(step, around)} if step.live else set()
     nodes = (node for node in around.facts.of_kind("Node") if node["metadata"]["name"] in used)
     return next((labels(node).get(filters.OS_LABEL, "linux") for node in nodes), "linux")
 
 
-def _volumes(step: Step, around: Surroundings) -> Iterator[tuple[Ref, Json]]:
-    assert step.target
+def _volumes(step: CopyStep, around: Surroundings) -> Iterator[tuple[Ref, Json]]:
     claims = [need.ref for need in needs(step.target) if need.ref.kind == "PersistentVolumeClaim"]
     claims += [
         Ref.named(
@@ -198,14 +159,14 @@ def _volumes(step: Step, around: Surroundings) -> Iterator[tuple[Ref, Json]]:
             yield claim, volume
 
 
-def _surge(step: Step) -> object:
+def _surge(step: CopyStep) -> object:
     surge = dig(step.target, "spec", "strategy", "rollingUpdate", "maxSurge")
     return 0 if surge == "0%" else surge
 
 
-def _takes_one_more(spec: Json, step: Step, node: Json, around: Surroundings) -> bool:
+def _takes_one_more(spec: Json, step: CopyStep, node: Json, around: Surroundings) -> bool:
     neighbours = around.pods.get(node["metadata"]["name"], [])
-    own = labels(pod_template(step.target or {}))
+    own = labels(pod_template(step.target))
     apart = any(
         term.get("topologyKey") == "kubernetes.io/hostname"
         and matches(term.get("labelSelector") or {}, own)
@@ -215,8 +176,7 @@ def _takes_one_more(spec: Json, step: Step, node: Json, around: Surroundings) ->
     return not crowded and filters.has_room(spec, node, neighbours)
 
 
-def _judge_deleted_pools(cx: Context, step: Step, spec: Json, around: Surroundings) -> None:
-    assert step.declared
+def _deleted_pools(step: CopyStep, spec: Json, around: Surroundings) -> Iterator[Problem]:
     spec = (step.live and pod_spec(step.live)) or spec if step.action == "hold" else spec
     daemon = step.ref.kind == "DaemonSet"
     idle = step.live is not None and wanted_pods(step.live) == 0
@@ -231,4 +191,6 @@ def _judge_deleted_pools(cx: Context, step: Step, spec: Json, around: Surroundin
             "else."
         )
         fix = "Move it to another pool. That can be in the same run: the pool goes last."
-        cx.refuse(step.declared.workload.entry.at("scheduling"), message, fix)
+        yield step.refusal(
+            "pool-in-use", step.declared.workload.entry.at("scheduling"), message, fix
+        )

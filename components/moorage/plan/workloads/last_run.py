@@ -1,19 +1,19 @@
 """The resources of a fleet that Pulumi's state holds."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 
 from moorage.base.problems import Json
 from moorage.base.stack_state import Entry, StackState
 from moorage.kube.objects import Ref
 from moorage.plan import resource_names
-from moorage.plan.workloads.record import Key, Record, ref_as_json
+from moorage.plan.workloads.record import Key, Record
 
 
 @dataclass(frozen=True)
 class Barrier:
-    """What a release gate stands for: see `resources.dynamic`."""
+    """What stands between the deletion of templates and that of their policies."""
 
     number: int
     templates: list[Ref]
@@ -23,9 +23,9 @@ class Barrier:
     def as_text(self) -> str:
         return json.dumps(
             {
-                "templates": [ref_as_json(ref) for ref in sorted(self.templates)],
-                "policies": [ref_as_json(ref) for ref in sorted(self.policies)],
-                "deletions": [(name, ref_as_json(ref)) for name, ref in sorted(self.deletions)],
+                "templates": [asdict(ref) for ref in sorted(self.templates)],
+                "policies": [asdict(ref) for ref in sorted(self.policies)],
+                "deletions": [(name, asdict(ref)) for name, ref in sorted(self.deletions)],
             }
         )
 
@@ -42,20 +42,20 @@ class Barrier:
 
 @dataclass(frozen=True)
 class LastRun:
-    applied: StackState = field(repr=False)
+    state: StackState = field(repr=False)
 
     @cached_property
     def record(self) -> Record:
-        return Record.from_state(self.applied)
+        return Record.from_state(self.state)
 
     @cached_property
-    def gates(self) -> list[Barrier]:
+    def barriers(self) -> list[Barrier]:
         """Oldest first. There are several only after a run that was cut short."""
         found = (
             Barrier.from_text(int(name), entry.outputs["objects"])
             for name, entry in self._under(resource_names.BARRIER_PREFIX)
         )
-        return sorted(found, key=lambda gate: gate.number)
+        return sorted(found, key=lambda each: each.number)
 
     @cached_property
     def deletable(self) -> frozenset[Key]:
@@ -64,10 +64,10 @@ class LastRun:
             entry.outputs["input"] for _, entry in self._under(resource_names.DELETION_PREFIX)
         )
         marked = ((each["cluster"], Ref(**each["object"])) for each in inputs)
-        return frozenset((*marked, *(key for gate in self.gates for key in gate.deletions)))
+        return frozenset((*marked, *(key for one in self.barriers for key in one.deletions)))
 
     def entry(self, cluster: str, ref: Ref) -> Entry | None:
-        return self.applied.entries.get(resource_names.tracked(cluster, ref))
+        return self.state.entries.get(resource_names.tracked(cluster, ref))
 
     def inputs(self, cluster: str, ref: Ref) -> Json | None:
         """None also for an entry of another API version, which is another resource to Pulumi."""
@@ -83,6 +83,6 @@ class LastRun:
     def _under(self, prefix: str) -> list[tuple[str, Entry]]:
         return [
             (name.removeprefix(prefix), entry)
-            for name, entry in self.applied.entries.items()
+            for name, entry in self.state.entries.items()
             if name.startswith(prefix) and entry.outputs
         ]

@@ -1,153 +1,151 @@
 """Order a move so that a pod stops only after the new ones are ready."""
 
-from moorage.base.problems import Json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import jsonpointer
+
+from moorage.base.problems import Json, Problem
 from moorage.kube import marks
 from moorage.kube.cleaning import content, portable
 from moorage.kube.comparing import differences
 from moorage.kube.defaults import with_defaults
 from moorage.kube.objects import Ref, labels, maps_at, replicas
-from moorage.kube.patching import escape
-from moorage.model.policies.generated import Edits, transition_policy
+from moorage.model.division import Shares
+from moorage.model.policies.generated import transition_policy
 from moorage.model.policies.selection import OVERRIDE_KINDS
+from moorage.model.policies.templates import Federated
+from moorage.model.stack import Declared
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.drift import is_drained
 from moorage.plan.workloads.facts import binding_of, shares_in
-from moorage.plan.workloads.inputs import Context
-from moorage.plan.workloads.steps import Phase, Step, Write
-from moorage.plan.workloads.wanted import Wanted
+from moorage.plan.workloads.inputs import Inputs
+from moorage.plan.workloads.steps import CopyStep, Phase, Step, Write
 
 _REPLICAS = "/spec/replicas"
 
 
 def growth(step: Step) -> int:
-    """Replicas that a step adds, or takes away."""
+    """The replicas that a step adds, or takes away."""
     if step.action in ("hold", "observe", "release") or step.uncertain:
         return 0
-    return ((step.target and replicas(step.target)) or 0) - (
-        (step.live and replicas(step.live)) or 0
-    )
+    after, before = (replicas(body) if body else 0 for body in (step.target, step.live))
+    return (after or 0) - (before or 0)
 
 
-def order_move(cx: Context, wanted: Wanted, steps: list[Step], unfinished: set[Ref]) -> None:
-    """`unfinished` holds the transitions that an earlier run left in the control plane."""
-    staying = [s for s in steps if s.phase != Phase.LEAVING and s.action not in ("hold", "observe")]
-    if wanted.federated:
-        pinned = Ref.of(transition_policy(wanted.declared.ref, wanted.federated.revision, {}))
-        for step in staying if pinned in unfinished else ():
-            _resume(step)
-    shrinking = [step for step in staying if growth(step) < 0]
-    others = [step for step in staying if growth(step) >= 0]
-    resumed = any(
-        step.cluster in cx.recorded[step.ref] and _was_due(cx, step) for step in shrinking
-    )
-    leaves = any(step.action in ("drain", "delete") for step in steps)
+def in_order(copies: Sequence[CopyStep], leaving: Sequence[Step], resumes: bool) -> list[CopyStep]:
+    """Make the copies that shrink wait until the others are ready.
+
+    `resumes` says that an earlier run left its transition in the control plane.
+    """
+    steps = [_resumed(step) if resumes else step for step in copies]
+    shrinking = [step for step in steps if growth(step) < 0]
+    others = [s for s in steps if growth(s) >= 0 and s.action not in ("hold", "observe")]
     grows = any(growth(step) > 0 or step.action == "create" for step in others)
-    if leaves or shrinking:
-        _judge_holds(cx, steps)
-    if leaves or (shrinking and (grows or resumed)):
-        for step in others:
-            if step.live or step.awaited:
-                step.awaited = step.must_be_ready = True
-        for step in shrinking if others else ():
-            step.phase = Phase.SHRINKING
-    if wanted.federated:
-        _pin(cx, wanted, steps, unfinished)
-        for step in staying:
-            if step.live and step.target and step.autoscaled and is_drained(step.live):
-                # Karmada keeps an autoscaled count, and an autoscaler leaves 0 alone.
-                cx.plan.writes.append(
-                    Write(step.cluster, step.ref, "scale", Phase.PODS, step.target)
-                )
+    if not (_stop_pods(leaving) or (shrinking and (grows or any(map(_was_due, shrinking))))):
+        return steps
+    first = {
+        s.cluster: replace(s, awaited=True, must_be_ready=True)
+        for s in others
+        if s.live or s.awaited
+    }
+    last = {s.cluster: replace(s, phase=Phase.SHRINKING) for s in shrinking if others}
+    return [(first | last).get(step.cluster, step) for step in steps]
 
 
-def _judge_holds(cx: Context, steps: list[Step]) -> None:
-    for step in (each for each in steps if each.action == "hold" and not each.uncertain):
-        applied = cx.recorded[step.ref].get(step.cluster)
-        known = step.live or (applied and not applied.left and applied.body)
-        runs = (replicas(known) or 0) if known else 0
-        if (
-            step.declared
-            and step.target
-            and not step.autoscaled
-            and (replicas(step.target) or 0) > runs
-        ):
+def guard_holds(copies: Sequence[CopyStep], leaving: Sequence[Step]) -> Iterator[Problem]:
+    """Refuse to stop pods whose successors would have to start in a held cluster."""
+    if not (_stop_pods(leaving) or any(growth(step) < 0 for step in copies)):
+        return
+    for step in copies:
+        if step.action != "hold" or step.uncertain or step.autoscaled:
+            continue
+        before = step.recorded
+        known = step.live or (before.body if before and not before.departure else None)
+        if (replicas(step.target) or 0) > ((replicas(known) or 0) if known else 0):
             message = (
                 f"Pods of {step.ref} would stop in favour of {step.cluster}, which is held or "
                 "skipped."
             )
-            place = step.declared.workload.entry.at("placement")
-            cx.refuse(place, message, "Lift that first, or move them to another cluster.")
+            fix = "Lift that first, or move them to another cluster."
+            yield step.refusal(
+                "held-cluster", step.declared.workload.entry.at("placement"), message, fix
+            )
 
 
-def transitions_in(cx: Context) -> set[Ref]:
-    """Only this stack's: another one may share the control plane, and be in mid-move."""
+def unfinished_transitions(inputs: Inputs) -> frozenset[Ref]:
+    """The transitions that this stack left behind. Another stack may be in mid-move."""
     found = set()
-    for body in cx.facts.plane.of_kind(*OVERRIDE_KINDS):
+    for body in inputs.facts.plane.of_kind(*OVERRIDE_KINDS):
         if revision := labels(body).get(marks.TRANSITION):
             selector = next(maps_at(body, "spec", "resourceSelectors"))
             kind, prefix = selector["kind"], selector.get("namespace", "")
-            ours = (r for r in cx.stack.objects if (r.kind, r.namespace) == (kind, prefix))
-            if any(Ref.of(transition_policy(ref, revision, {})) == Ref.of(body) for ref in ours):
+            ours = (r for r in inputs.stack.objects if (r.kind, r.namespace) == (kind, prefix))
+            if any(transition_of(ref, revision) == Ref.of(body) for ref in ours):
                 found.add(Ref.of(body))
-    return found
+    return frozenset(found)
 
 
-def _was_due(cx: Context, step: Step) -> bool:
-    """An earlier run planned this very shrinking, and stopped before it."""
-    applied = cx.recorded[step.ref][step.cluster]
-    return (
-        step.target is not None
-        and replicas(applied.body) == replicas(step.target)
-        and not applied.held
-    )
+def transition_of(ref: Ref, revision: str) -> Ref:
+    return Ref.of(transition_policy(ref, revision, {}))
 
 
-def _resume(step: Step) -> None:
-    if step.live and step.target and growth(step) < 0:
-        step.action, step.awaited = "update", True
-        step.changes = differences(step.target, step.live)
-
-
-def _pin(cx: Context, wanted: Wanted, steps: list[Step], unfinished: set[Ref]) -> None:
-    """Karmada sends a new template to the old clusters, at the old shares, and then reschedules."""
-    assert wanted.federated
-    ref, revision = wanted.declared.ref, wanted.federated.revision
-    template = cx.facts.live(CONTROL_PLANE, ref)
-    if template is None or labels(template).get(marks.REVISION) == revision:
-        return
-    shares = shares_in(cx.facts.live(CONTROL_PLANE, binding_of(ref)))
-    edits: Edits = {}
+def move_writes(
+    inputs: Inputs, declared: Declared, federated: Federated, steps: Sequence[Step]
+) -> Iterator[Write]:
+    """The writes that keep Karmada from taking pods away too early, or from leaving them at 0."""
+    ref, template = declared.ref, inputs.facts.live(CONTROL_PLANE, declared.ref)
+    if template and labels(template).get(marks.REVISION) != federated.revision:
+        # Karmada sends a new template to the old clusters at the old shares, then reschedules.
+        shares = shares_in(inputs.facts.live(CONTROL_PLANE, binding_of(ref)))
+        pins = {step.cluster: _pin(step, declared, federated, shares) for step in steps}
+        if edits := {name: pin for name, pin in pins.items() if pin}:
+            body = transition_policy(ref, federated.revision, edits)
+            yield Write(CONTROL_PLANE, Ref.of(body), "apply", Phase.POLICIES, body)
     for step in steps:
-        if step.phase == Phase.LEAVING and step.cluster in shares and ref.kind != "Secret":
-            known = step.live or cx.recorded[ref][step.cluster].body
-            edits[step.cluster] = _as_it_is(known, wanted.federated.template)
-        elif count := _safe_count(step, shares, wanted):
-            edits[step.cluster] = [{"operator": "add", "path": _REPLICAS, "value": count}]
-    if edits := {name: steps for name, steps in edits.items() if steps}:
-        policy = transition_policy(ref, revision, edits)
-        cx.plan.writes.append(Write(CONTROL_PLANE, Ref.of(policy), "apply", Phase.POLICIES, policy))
-        unfinished.add(Ref.of(policy))
+        if (
+            step.autoscaled
+            and step.action != "hold"
+            and step.live
+            and step.target
+            and is_drained(step.live)
+        ):
+            # Karmada keeps an autoscaled count, and an autoscaler leaves 0 alone.
+            yield Write(step.cluster, ref, "scale", Phase.PODS, step.target)
 
 
-def _safe_count(step: Step, shares: dict[str, int], wanted: Wanted) -> int | None:
-    """The count at which to hold a cluster, if the way to its new one could take pods from it."""
-    assert wanted.federated
-    if (
-        not (step.live and step.target)
-        or step.autoscaled
-        or step.uncertain
-        or step.action == "hold"
-    ):
-        return None
-    now, final = replicas(step.live), replicas(step.target)
-    if now is None or final is None or step.phase == Phase.LEAVING:
-        return None
-    if step.phase == Phase.SHRINKING:
-        return now
-    divided = wanted.declared.schedule.weights is not None
-    overridden = not divided and final != replicas(wanted.federated.template)
+def _stop_pods(leaving: Sequence[Step]) -> bool:
+    return any(step.action in ("drain", "delete") for step in leaving)
+
+
+def _was_due(step: CopyStep) -> bool:
+    """Whether an earlier run planned this very shrinking, and stopped before it."""
+    before = step.recorded
+    return bool(before and not before.held and replicas(before.body) == replicas(step.target))
+
+
+def _resumed(step: CopyStep) -> CopyStep:
+    """Turn a copy that a transition still holds at its old size into an update."""
+    if not step.live or growth(step) >= 0 or step.action == "replace":
+        return step
+    changes = differences(step.target, step.live)
+    return replace(step, action="update", awaited=True, changes=changes)
+
+
+def _pin(step: Step, declared: Declared, federated: Federated, shares: Shares) -> list[Json]:
+    """The edits that hold one cluster, if the way to its new state could take pods from it."""
+    if step.phase == Phase.LEAVING:
+        known = step.live or (step.recorded and step.recorded.body)
+        reached = step.cluster in shares and step.ref.kind != "Secret"
+        return _as_it_is(known, federated.template) if known and reached else []
+    now, final = (replicas(body) if body else None for body in (step.live, step.target))
+    if now is None or final is None or step.autoscaled or step.uncertain or step.action == "hold":
+        return []
+    overridden = declared.schedule.weights is None and final != replicas(federated.template)
     interim = final if overridden else shares.get(step.cluster, final)
-    return None if min(now, final) <= interim <= max(now, final) else final
+    on_the_way = min(now, final) <= interim <= max(now, final)
+    count = now if step.phase == Phase.SHRINKING else 0 if on_the_way else final
+    return [{"operator": "add", "path": _REPLICAS, "value": count}] if count else []
 
 
 def _as_it_is(known: Json, template: Json) -> list[Json]:
@@ -162,7 +160,7 @@ def _as_it_is(known: Json, template: Json) -> list[Json]:
     for part in ("labels", "annotations"):
         old, new = (each["metadata"].get(part) or {} for each in (body, content(template)))
         for key in sorted((old.keys() | new.keys()) - {marks.RETAIN_REPLICAS}):
-            path = f"/metadata/{part}/{escape(key)}"
+            path = f"/metadata/{part}/{jsonpointer.escape(key)}"
             if key not in old:
                 edits.append({"operator": "remove", "path": path})
             elif old[key] != new.get(key):

@@ -4,88 +4,163 @@ It comes in two halves. `draft` needs only the declared objects. `finish` also n
 pods and neighbours of the clusters in which the draft changes something.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from moorage.base.problems import fingerprint
-from moorage.kube.objects import dig
-from moorage.model.rendering import autoscaler_conflict
+from moorage.base.findings import Allowed, Findings, NotChecked
+from moorage.base.problems import Problem, fingerprint, warning
+from moorage.kube import marks
+from moorage.kube.objects import dig, labels
+from moorage.model.policies.templates import Federated, for_provider
 from moorage.model.stack import Stack
-from moorage.plan import resource_names
-from moorage.plan.workloads.copies import plan_copies
-from moorage.plan.workloads.departures import guard_deletable, plan_leavers, plan_removals
+from moorage.plan.resource_names import CONTROL_PLANE
+from moorage.plan.workloads.copies import plan_copy, record_copies
+from moorage.plan.workloads.departures import plan_departure, plan_removals
 from moorage.plan.workloads.facts import Facts
-from moorage.plan.workloads.guard_foreign_policies import judge_claims
-from moorage.plan.workloads.guard_modes import judge_modes
-from moorage.plan.workloads.guard_needs import judge_needs
-from moorage.plan.workloads.guard_nodes import Surroundings, judge_nodes
-from moorage.plan.workloads.inputs import Context
-from moorage.plan.workloads.last_run import LastRun
-from moorage.plan.workloads.moves import order_move, transitions_in
-from moorage.plan.workloads.pod_effects import judge_pods
-from moorage.plan.workloads.steps import Phase, Plan, Write
-from moorage.plan.workloads.templates_and_policies import plan_plane
+from moorage.plan.workloads.guard_copies import guard_copy
+from moorage.plan.workloads.guard_departures import guard_deletable, guard_departure, guard_removals
+from moorage.plan.workloads.guard_foreign_policies import guard_one_change, guard_template
+from moorage.plan.workloads.guard_modes import guard_modes
+from moorage.plan.workloads.guard_needs import guard_needs, missing_namespaces
+from moorage.plan.workloads.guard_nodes import guard_nodes
+from moorage.plan.workloads.inputs import Inputs
+from moorage.plan.workloads.moves import guard_holds, in_order, move_writes, transition_of
+from moorage.plan.workloads.pod_effects import guard_outage, with_verdict
+from moorage.plan.workloads.record import Record
+from moorage.plan.workloads.shared_policies import (
+    Shared,
+    changing_documents,
+    plan_barrier,
+    plan_shared,
+)
+from moorage.plan.workloads.steps import (
+    WRITING,
+    CopyStep,
+    ObjectPlan,
+    Phase,
+    Plan,
+    Step,
+    Write,
+    combined,
+)
+from moorage.plan.workloads.surroundings import Surroundings
+from moorage.plan.workloads.templates_and_policies import PlaneObject, is_written, plan_plane_object
 from moorage.plan.workloads.tracking import track
-from moorage.plan.workloads.wanted import resolve
+from moorage.plan.workloads.wanted import Wanted, guard_wanted, resolve
 
 _LISTED_WRITES = 50
 
 
-def draft(stack: Stack, facts: Facts, state: LastRun) -> Context:
-    cx = Context(stack, facts, state)
-    wanted = {ref: resolve(cx, declared) for ref, declared in stack.objects.items()}
-    federated = {ref: each for ref, each in wanted.items() if each.federated}
-    rewritten = judge_claims(cx, federated, plan_plane(cx, federated))
-    transitions = transitions_in(cx)
-    for ref, each in wanted.items():
-        declared = each.declared
-        if (
-            each.autoscaled
-            and declared.mode != "observed"
-            and (conflict := autoscaler_conflict(declared))
-        ):
-            cx.plan.problems.append(conflict)
-        steps = [*plan_copies(cx, each, ref in rewritten), *plan_leavers(cx, each)]
-        guard_deletable(cx, each, steps)
-        order_move(cx, each, steps, transitions)
-        for step in steps:
-            track(cx, step)
-        cx.plan.steps += steps
-    cx.plan.writes += [
-        Write(resource_names.CONTROL_PLANE, ref, "delete", Phase.SHRINKING)
-        for ref in sorted(transitions)
+def draft(inputs: Inputs) -> Plan:
+    """Plan every object, and what objects share. The steps have no verdicts yet."""
+    wanted = [resolve(inputs, declared) for declared in inputs.stack.objects.values()]
+    shared, removals = plan_shared(inputs, wanted), combined(*plan_removals(inputs))
+    whole = combined(shared.plan, *(plan_object(inputs, each, shared) for each in wanted), removals)
+    transitions = {w.ref for w in whole.writes if marks.TRANSITION in labels(w.body)}
+    lifted = [
+        Write(CONTROL_PLANE, ref, "delete", Phase.SHRINKING)
+        for ref in sorted(transitions.union(shared.transitions))
     ]
-    plan_removals(cx)
-    judge_modes(cx)
-    return cx
+    federated = [each for each in wanted if each.federated]
+    placements = {e.declared.ref: e.federated.policy["spec"] for e in wanted if e.federated}
+    held = {ref: inputs.stack.objects[ref].held for ref in placements}
+    return Plan(
+        whole.steps,
+        whole.resources,
+        (*whole.writes, *lifted),
+        Record(whole.record),
+        Findings.of(
+            whole.findings, guard_removals(inputs, removals.steps), guard_modes(inputs, whole)
+        ),
+        plan_barrier(inputs, shared, federated) if federated else None,
+        {r: held[r] for r in held if held[r] or not placements[r]["preserveResourcesOnDeletion"]},
+        placements,
+    )
 
 
-def busy_clusters(cx: Context) -> set[str]:
+def plan_object(inputs: Inputs, wanted: Wanted, shared: Shared) -> ObjectPlan:
+    """Plan one object: its template and policies, its copies, and the clusters that it leaves."""
+    declared, federated, ref = wanted.declared, wanted.federated, wanted.declared.ref
+    in_plane, resent = ObjectPlan(), False
+    if federated:
+        in_plane, resent = _plan_in_plane(inputs, wanted, federated, shared)
+    left = [name for name in inputs.recorded(ref) if name not in wanted.copies]
+    leaving = combined(
+        *(plan_departure(inputs, wanted, name) for name in left if declared.mode != "observed")
+    )
+    unordered = [plan_copy(inputs, wanted, name, resent) for name in wanted.copies]
+    resumes = (
+        federated
+        and shared.transitions
+        and transition_of(ref, federated.revision) in shared.transitions
+    )
+    copies = in_order(unordered, leaving.steps, bool(resumes))
+    steps = (*copies, *leaving.steps)
+    own = ObjectPlan(
+        copies,
+        writes=[*move_writes(inputs, declared, federated, steps)] if federated else (),
+        record=dict(record_copies(inputs, wanted, unordered)),
+        findings=Findings.of(
+            guard_wanted(inputs, wanted),
+            *(guard_copy(inputs, step) for step in copies),
+            *(guard_departure(inputs, declared, step) for step in leaving.steps),
+            *(guard_deletable(inputs, declared, step) for step in steps),
+            guard_holds(copies, leaving.steps),
+        ),
+    )
+    return combined(in_plane, own, leaving, *(track(inputs, step) for step in copies))
+
+
+def busy_clusters(facts: Facts, plan: Plan) -> set[str]:
     """The clusters whose surroundings `finish` looks at."""
-    written = {s.cluster for s in cx.plan.steps if s.action in ("create", "update", "replace")}
-    return (
-        written | {name for name, pools in cx.facts.deleted_pools.items() if pools}
-    ) & cx.facts.clusters.keys()
+    written = {step.cluster for step in plan.steps if step.action in WRITING}
+    shrunk = {name for name, pools in facts.deleted_pools.items() if pools}
+    return (written | shrunk) & facts.clusters.keys()
 
 
-def finish(cx: Context) -> Plan:
-    plan = cx.plan
-    around = {name: Surroundings(cx, name) for name in busy_clusters(cx)}
-    judge_needs(cx)
-    for step in plan.steps:
-        if step.cluster in around:
-            judge_nodes(cx, step, around[step.cluster])
-        judge_pods(cx, step, around.get(step.cluster))
-    _note_unused_words(cx)
-    _note_unchecked(cx)
-    plan.record = replace(plan.record, writes=_in_words(plan.writes) or cx.state.record.writes)
-    for found in (plan.problems, plan.warnings, plan.drift):
-        found[:] = dict.fromkeys(found)
-    plan.unchecked[:] = dict.fromkeys(plan.unchecked)
-    return plan
+def finish(inputs: Inputs, plan: Plan) -> Plan:
+    """Add the verdicts, and the guards that need a cluster's surroundings."""
+    around = {name: Surroundings(inputs.facts, name) for name in busy_clusters(inputs.facts, plan)}
+    steps = tuple(with_verdict(step, around.get(step.cluster)) for step in plan.steps)
+    copies = [step for step in steps if isinstance(step, CopyStep) and step.cluster in around]
+    findings = Findings.of(
+        plan.findings,
+        guard_needs(inputs, steps),
+        *(guard_nodes(step, around[step.cluster]) for step in copies),
+        *map(guard_outage, copies),
+        _not_checked(inputs.stack, [step for step in steps if not step.quiet]),
+    )
+    writes = (*plan.writes, *missing_namespaces(inputs, steps))
+    return replace(
+        plan,
+        steps=steps,
+        writes=writes,
+        record=Record(plan.record.copies, _in_words(writes) or inputs.last_run.record.writes),
+        findings=Findings.of(findings, _unused_words(inputs.stack, findings)),
+    )
 
 
-def _in_words(writes: list[Write]) -> list[str]:
-    lines = [f"{each.verb} {each.ref} in {resource_names.where(each.cluster)}" for each in writes]
+def _plan_in_plane(
+    inputs: Inputs, wanted: Wanted, federated: Federated, shared: Shared
+) -> tuple[ObjectPlan, bool]:
+    """Plan an object's template and generated policies, and say if Karmada will send it again."""
+    declared, place = wanted.declared, wanted.declared.workload.entry.at("placement")
+    generated = filter(None, [federated.override, None if declared.policy else federated.policy])
+    policies = (
+        PlaneObject(inputs, for_provider(body), place, declared, body) for body in generated
+    )
+    template = plan_plane_object(PlaneObject(inputs, federated.template, declared.place, declared))
+    documents = changing_documents(inputs, shared, federated)
+    findings = Findings.of(
+        guard_template(inputs, wanted, federated, shared.foreign) if is_written(template) else (),
+        guard_one_change(inputs, declared, federated, documents),
+    )
+    plan = combined(*map(plan_plane_object, policies), template, ObjectPlan(findings=findings))
+    return plan, is_written(template) or bool(documents)
+
+
+def _in_words(writes: Sequence[Write]) -> list[str]:
+    lines = [f"{each.verb} {each.ref} in {each.cluster}" for each in writes]
     if not lines:
         return []
     # The same write can be due again later, and has to show as a step then too.
@@ -93,28 +168,25 @@ def _in_words(writes: list[Write]) -> list[str]:
     return [*lines[:_LISTED_WRITES], f"{len(lines)} in all ({fingerprint([lines, editions])})"]
 
 
-def _note_unused_words(cx: Context) -> None:
-    for key, workload in cx.stack.workloads.items():
+def _unused_words(stack: Stack, findings: Findings) -> Iterator[Problem]:
+    used = set(findings)
+    for key, workload in stack.workloads.items():
         for index, word in enumerate(workload.config.allow):
-            if (key, word) not in cx.used_words:
-                cx.warn(
-                    workload.entry.at("allow", index),
-                    f"{word} allows nothing in this run.",
-                    "Remove it.",
-                )
+            if Allowed(key, word) not in used:
+                message = f"The `allow` entry {word} matches no change in this run."
+                place = workload.entry.at("allow", index)
+                yield warning("unused-allow", key, place, message, "Remove it.")
 
 
-def _note_unchecked(cx: Context) -> None:
-    unchecked, steps = cx.plan.unchecked, [step for step in cx.plan.steps if not step.quiet]
+def _not_checked(stack: Stack, steps: Sequence[Step]) -> Iterator[NotChecked]:
+    routes = ("Service", "Ingress", "NetworkPolicy")
     if any(step.verdict.effect != "unchanged" for step in steps):
-        unchecked += ["whether new pods become ready", "quotas", "how traffic is routed"]
-    elif any(
-        step.changes and step.ref.kind in ("Service", "Ingress", "NetworkPolicy") for step in steps
-    ):
-        unchecked.append("how traffic is routed")
+        yield from map(
+            NotChecked, ("whether new pods become ready", "quotas", "how traffic is routed")
+        )
+    elif any(step.changes and step.ref.kind in routes for step in steps):
+        yield NotChecked("how traffic is routed")
     for step in steps:
         if step.declared and (reason := step.declared.schedule.open_reason):
-            unchecked.append(f"where Karmada puts {step.ref}: {reason}")
-    unchecked += [
-        f"{name}, which is skipped" for name, each in cx.stack.clusters.items() if each.skip
-    ]
+            yield NotChecked(f"where Karmada puts {step.ref}: {reason}")
+    yield from (NotChecked(f"{n}, which is skipped") for n, c in stack.clusters.items() if c.skip)

@@ -1,19 +1,20 @@
 """What a step does to pods."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from moorage.base.problems import Json, Problem
+from moorage.base.findings import Finding
+from moorage.base.problems import Json
 from moorage.kube import node_filters as filters
 from moorage.kube.comparing import Difference
 from moorage.kube.defaults import with_defaults
 from moorage.kube.health import held_back, ready_pods, wanted_pods
-from moorage.kube.objects import built_in_kind, dig, pod_spec, replicas
+from moorage.kube.objects import Ref, built_in_kind, dig, pod_spec, replicas
 from moorage.kube.references import needs
-from moorage.plan.workloads.guard_nodes import Surroundings
-from moorage.plan.workloads.inputs import Context, essence, is_about_nodes, place_of
-from moorage.plan.workloads.steps import Effect, Phase, Step, Verdict
+from moorage.plan.workloads.causes import for_fingerprint, is_about_nodes, place_of
+from moorage.plan.workloads.steps import CopyStep, Effect, Phase, Step, Verdict
+from moorage.plan.workloads.surroundings import Surroundings
 
 _WORDS = {
     "adopt": "adopted as it runs",
@@ -23,7 +24,7 @@ _WORDS = {
     "observe": "",
 }
 _ONE_WRITER = ("ReadWriteOnce", "ReadWriteOncePod")
-_NEVER_PODS = {
+_NEVER_PODS: dict[str | None, str] = {
     "ConfigMap": "running pods see it late or, in their environment, not until they restart",
     "Secret": "running pods see it late or, in their environment, not until they restart",
     "CronJob": "only future Jobs change",
@@ -31,31 +32,33 @@ _NEVER_PODS = {
 }
 
 
-def judge_pods(cx: Context, step: Step, around: Surroundings | None) -> None:
-    verdict = _verdict(step, around)
-    if step.declared and not verdict.place and not step.quiet:
-        moves = step.phase == Phase.LEAVING or step.action == "hold"
-        entry = step.declared.workload.entry
-        place = (
-            entry.at("placement") if moves else place_of(step.declared, step.cluster, verdict.cause)
-        )
-        verdict = replace(
-            verdict, place=entry.at("mode") if step.action in ("adopt", "take over") else place
-        )
-    step.verdict = verdict
-    starts_pods = verdict.effect in ("rolling restart", "outage") or (verdict.after or 0) > (
-        verdict.before or 0
-    )
-    step.must_be_ready |= starts_pods or step.action in ("create", "replace")
-    if verdict.effect == "outage" and step.action != "replace" and step.declared:
-        assert verdict.cause
+def with_verdict(step: Step, around: Surroundings | None) -> Step:
+    """Add what the step does to pods, and the line that causes it."""
+    verdict, declared = _verdict(step, around), step.declared
+    if declared and not step.quiet:
+        place = place_of(declared, step.cluster, verdict.cause)
+        if step.action in ("adopt", "take over"):
+            place = declared.workload.entry.at("mode")
+        elif step.phase == Phase.LEAVING or step.action == "hold":
+            place = declared.workload.entry.at("placement")
+        verdict = replace(verdict, place=place)
+    grows = (verdict.after or 0) > (verdict.before or 0)
+    restarts = verdict.effect in ("rolling restart", "outage")
+    ready = step.must_be_ready or grows or restarts or step.action in ("create", "replace")
+    return replace(step, verdict=verdict, must_be_ready=ready)
+
+
+def guard_outage(step: CopyStep) -> Iterator[Finding]:
+    """Refuse an update during which no pod would be ready. A replacement has its own word."""
+    verdict = step.verdict
+    if verdict.effect == "outage" and step.action != "replace" and verdict.cause:
         message = (
             f"{step.ref} goes down in {step.cluster}: {verdict.reason}. {verdict.cause.describe()}."
         )
-        problem = Problem(verdict.place, message, "Revert it, or first let it roll without a gap.")
-        cx.allows(
-            step.declared, "outage", [step.cluster, str(step.ref), essence(step.changes)], problem
-        )
+        fix = "Revert it, or first let it roll without a gap."
+        problem = step.refusal("outage", verdict.place, message, fix)
+        change = [step.cluster, str(step.ref), for_fingerprint(step.changes)]
+        yield step.declared.workload.allow.judge("outage", change, problem)
 
 
 def _verdict(step: Step, around: Surroundings | None) -> Verdict:
@@ -68,13 +71,12 @@ def _verdict(step: Step, around: Surroundings | None) -> Verdict:
         return Verdict(
             "unchanged", before, before, reason=reason, cause=next(iter(step.changes), None)
         )
-    if step.action == "delete":
+    if target is None:
         late = ", once the other clusters are ready" if step.declared else ""
         return Verdict("deletion", before, None if before is None else 0, reason=f"deleted{late}")
     if step.action == "drain":
         reason = "drained, once the other clusters are ready"
         return Verdict("scales" if before else "unchanged", before, 0, reason=reason)
-    assert target
     after = _pods_after(step, target, around)
     if live is None:
         if step.uncertain:
@@ -177,7 +179,7 @@ def _updated(
     )
 
 
-def _rollout_cause(live: Json, target: Json, changes: list[Difference]) -> Difference | None:
+def _rollout_cause(live: Json, target: Json, changes: Sequence[Difference]) -> Difference | None:
     """A new pod template, or the release of one that was held back."""
     if edit := next((each for each in changes if each.path[:2] == ("spec", "template")), None):
         return edit
@@ -233,7 +235,7 @@ def _fewest_ready(
     return min(ready, after - down), why
 
 
-def _single_writer_claim(target: Json, around: Surroundings) -> str:
+def _single_writer_claim(target: Json, around: Surroundings) -> Ref | None:
     for need in needs(target):
         modes = dig(around.facts.objects.get(need.ref), "spec", "accessModes") or ()
         if (
@@ -241,8 +243,8 @@ def _single_writer_claim(target: Json, around: Surroundings) -> str:
             and modes
             and all(m in _ONE_WRITER for m in modes)
         ):
-            return str(need.ref)
-    return ""
+            return need.ref
+    return None
 
 
 def _share(value: int | str, total: int, rounded: Callable[[float], int]) -> int:

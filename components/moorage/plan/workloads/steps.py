@@ -1,20 +1,28 @@
 """What a plan consists of."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal
 
+from moorage.base.codes import Code
+from moorage.base.findings import Findings
 from moorage.base.problems import Json, Place, Problem
 from moorage.kube.comparing import Difference
 from moorage.kube.objects import Ref, pod_path
 from moorage.model.stack import Declared
+from moorage.model.workload_config import Mode
 from moorage.plan.workloads.last_run import Barrier
-from moorage.plan.workloads.record import Record
+from moorage.plan.workloads.record import Key, Record, RecordedCopy
 
 Action = Literal[
     "keep", "observe", "hold", "adopt", "take over", "release",
     "create", "update", "replace", "drain", "delete",
 ]  # fmt: skip
+WRITING: tuple[Action, ...] = ("create", "update", "replace")
+"""The actions that send a copy's content to its cluster."""
+Route = Literal["observed", "held", "managed", "takeover", "follows Karmada", "not chosen"]
+"""How a copy gets its content. `not chosen` is a cluster that Karmada's scheduler passed over."""
 How = Literal["read", "import", "keep", "write"]
 Verb = Literal["create", "update", "replace", "apply", "adopt", "scale", "drain", "delete"]
 Effect = Literal["unchanged", "scales", "rolling restart", "outage", "deletion"]
@@ -50,28 +58,29 @@ class Verdict:
     place: Place | None = None
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Step:
     """What becomes of one object in one cluster."""
 
     cluster: str
     ref: Ref
     workload: str
-    mode: str
+    mode: Mode
     action: Action
-    live: Json | None = field(default=None, repr=False)
-    target: Json | None = field(default=None, repr=False)
+    phase: Phase
+    live: Json | None = field(repr=False)
+    target: Json | None = field(repr=False)
     """What the cluster holds afterwards."""
-    declared: Declared | None = field(default=None, repr=False)
-    changes: list[Difference] = field(default_factory=list)
+    declared: Declared | None = field(repr=False)
+    recorded: RecordedCopy | None = field(repr=False)
+    changes: Sequence[Difference] = ()
     """What this run changes."""
-    drift: list[Difference] = field(default_factory=list)
+    drift: Sequence[Difference] = ()
     """Where the live object is not what was applied."""
     autoscaled: bool = False
     uncertain: bool = False
     """Karmada's scheduler decides whether the cluster gets it, and how many replicas."""
-    phase: Phase = Phase.PODS
-    revision: str = ""
+    revision: str | None = None
     """The template revision to wait for."""
     awaited: bool = False
     must_be_ready: bool = False
@@ -80,6 +89,35 @@ class Step:
     @property
     def quiet(self) -> bool:
         return self.action in ("keep", "observe") or (self.action == "hold" and not self.changes)
+
+    @property
+    def label(self) -> str:
+        return f"{self.ref} in {self.cluster}"
+
+    def refusal(self, code: Code, place: Place | None, message: str, fix: str) -> Problem:
+        return Problem(code, str(self.ref), place, message, fix)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CopyStep(Step):
+    """For a cluster that is to hold the object."""
+
+    target: Json = field(repr=False)
+    declared: Declared = field(repr=False)
+    route: Route
+    overwrites: Sequence[Difference] = ()
+    """The changes that would undo what someone else wrote."""
+    extras: Sequence[Difference] = ()
+    """The fields that only the live object has, and that stay."""
+    unexpected: Sequence[Difference] = ()
+    """Where a copy is not what Karmada sends, although nothing is under way."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RemovalStep(Step):
+    """For a cluster that leaves a placement, or an object that left the files."""
+
+    phase: Phase = Phase.LEAVING
 
 
 @dataclass(frozen=True)
@@ -109,19 +147,38 @@ class Write:
     autoscaled: bool = False
 
 
-@dataclass
+@dataclass(frozen=True)
+class ObjectPlan:
+    """All that is decided about one object, or about one thing that objects share."""
+
+    steps: Sequence[Step] = ()
+    resources: Sequence[Tracking] = ()
+    writes: Sequence[Write] = ()
+    record: Mapping[Key, RecordedCopy] = field(default_factory=dict)
+    findings: Findings = field(default_factory=Findings)
+
+
+def combined(*parts: ObjectPlan) -> ObjectPlan:
+    return ObjectPlan(
+        tuple(step for part in parts for step in part.steps),
+        tuple(resource for part in parts for resource in part.resources),
+        tuple(write for part in parts for write in part.writes),
+        {key: copy for part in parts for key, copy in part.record.items()},
+        Findings.of(*(part.findings for part in parts)),
+    )
+
+
+@dataclass(frozen=True)
 class Plan:
-    steps: list[Step] = field(default_factory=list)
-    resources: list[Tracking] = field(default_factory=list)
-    writes: list[Write] = field(default_factory=list)
-    record: Record = field(default_factory=Record)
-    gate: Barrier | None = None
-    guarded: dict[Ref, list[str]] = field(default_factory=dict)
+    """The plan for all of a stack's workloads."""
+
+    steps: Sequence[Step]
+    resources: Sequence[Tracking]
+    writes: Sequence[Write]
+    record: Record
+    findings: Findings
+    barrier: Barrier | None
+    guarded: Mapping[Ref, Sequence[str]]
     """Templates whose deletion would not leave their copies alone, with the held clusters."""
-    placements: dict[Ref, Json] = field(default_factory=dict)
+    placements: Mapping[Ref, Json]
     """For each template, the spec of the policy that its binding has to follow."""
-    problems: list[Problem] = field(default_factory=list)
-    warnings: list[Problem] = field(default_factory=list)
-    drift: list[Problem] = field(default_factory=list)
-    """Those of the problems and warnings that stem from a change in a cluster."""
-    unchecked: list[str] = field(default_factory=list)

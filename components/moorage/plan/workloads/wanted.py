@@ -1,38 +1,46 @@
 """Which clusters are to hold an object, once live state has settled what the files leave open."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from moorage.base.problems import Json
+from moorage.base.problems import Json, Problem
 from moorage.kube.objects import Ref, dig, maps_at, replicas
 from moorage.model.division import Shares
 from moorage.model.policies.generated import propagation_policy
 from moorage.model.policies.templates import Federated, federate
-from moorage.model.rendering import answers, copies
+from moorage.model.rendering import answers, autoscaler_conflict, copies
 from moorage.model.stack import Declared, Schedule
 from moorage.plan.resource_names import CONTROL_PLANE
-from moorage.plan.workloads.inputs import Context
+from moorage.plan.workloads.inputs import Inputs
 
 
 @dataclass(frozen=True)
 class Wanted:
     declared: Declared
-    copies: dict[str, Json] = field(repr=False)
-    recorded: dict[str, tuple[Json, list[int]]] = field(repr=False)
-    """What the files alone say, with the counts that a tie allows. It is the same in every run."""
+    copies: Mapping[str, Json] = field(repr=False)
+    by_files: Mapping[str, Json] = field(repr=False)
+    """The copies that the files alone allow. They are the same in every run, and are recorded."""
+    ties: tuple[Shares, ...]
+    """The divisions between which Karmada may choose. Empty unless there are several."""
     federated: Federated | None
     uncertain: bool
     autoscaled: bool
 
 
-def resolve(cx: Context, declared: Declared) -> Wanted:
+def resolve(inputs: Inputs, declared: Declared) -> Wanted:
+    """Settle an object's copies: break a tie, and fill in the values of a Secret `from: live`."""
     if declared.values_from_live:
-        declared = _with_live_values(cx, declared)
+        last = next((_values(each.body) for each in inputs.recorded(declared.ref).values()), None)
+        values = next(iter(live_values(inputs, declared).values()), last or {"data": {}})
+        variants = {name: values | body for name, body in declared.variants.items()}
+        declared = replace(declared, template=values | declared.template, variants=variants)
     possible = answers(declared)
-    chosen, placing = possible, declared
-    if len(possible) > 1:
-        chosen, placing = _break_tie(cx, declared, possible)
-    autoscaled = declared.ref in cx.autoscaled and replicas(declared.template) is not None
-    federated = federate(cx.stack, placing, autoscaled) if declared.mode == "federated" else None
+    ties = possible if len(possible) > 1 else ()
+    chosen, placing = _break_tie(inputs, declared, ties) if ties else (possible, declared)
+    autoscaled = declared.ref in inputs.autoscaled and replicas(declared.template) is not None
+    federated = (
+        federate(inputs.stack, placing, autoscaled) if declared.mode == "federated" else None
+    )
 
     def delivered(among: tuple[Shares, ...]) -> dict[str, Json]:
         either = {name: count for answer in reversed(among) for name, count in answer.items()}
@@ -40,38 +48,71 @@ def resolve(cx: Context, declared: Declared) -> Wanted:
         return federated.delivered(bodies) if federated else bodies
 
     by_files = delivered(possible)
-    recorded = {
-        name: (body, [each.get(name, 0) for each in possible] if len(possible) > 1 else [])
-        for name, body in by_files.items()
-    }
     uncertain = len(chosen) > 1 or bool(declared.schedule.open_reason)
     bodies = by_files if chosen == possible else delivered(chosen)
-    return Wanted(declared, bodies, recorded, federated, uncertain, autoscaled)
+    return Wanted(declared, bodies, by_files, ties, federated, uncertain, autoscaled)
+
+
+def guard_wanted(inputs: Inputs, wanted: Wanted) -> Iterator[Problem]:
+    """Refuse what live state leaves unsettled: an autoscaler's count, a tie, a Secret's values."""
+    declared, ref = wanted.declared, wanted.declared.ref
+    written = declared.mode != "observed"
+    if wanted.autoscaled and written and (conflict := autoscaler_conflict(declared)):
+        yield conflict
+    if wanted.ties and wanted.uncertain and _running(inputs, declared):
+        split = " or ".join("/".join(map(str, each.values())) for each in wanted.ties)
+        message = f"Karmada may divide {ref} as {split}, so a takeover could move pods."
+        place = declared.placed_at if declared.policy else declared.place
+        yield Problem(
+            "tie", str(ref), place, message, "Use weights that equal the running replicas."
+        )
+    if not inputs.stack.objects[ref].values_from_live:
+        return
+    found = live_values(inputs, declared)
+    first = next(iter(found), None)
+    if first is None and not inputs.recorded(ref):
+        message = f"{ref} takes its values from the live object, and no cluster has one."
+        fix = "Create it in one of them, or use `from: config`."
+        yield Problem("secret-without-values", str(ref), declared.place, message, fix)
+    elif first and written and (others := [n for n in found if found[n] != found[first]]):
+        message = f"{ref} has other values in {', '.join(others)} than in {first}."
+        fix = "Make them equal, or leave the Secret out: workloads only refer to it."
+        yield Problem("secret-differs", str(ref), declared.place, message, fix)
+
+
+def live_values(inputs: Inputs, declared: Declared) -> dict[str, Json]:
+    """A Secret's type and data in each of its clusters that is not held."""
+    staying = (name for name, each in inputs.recorded(declared.ref).items() if not each.departure)
+    return {
+        name: {"type": live.get("type"), "data": live.get("data") or {}}
+        for name in dict.fromkeys([*declared.variants, *staying])
+        if name not in declared.held and (live := inputs.facts.live(name, declared.ref))
+    }
+
+
+def _values(secret: Json) -> Json:
+    return {key: secret.get(key) for key in ("type", "data")}
+
+
+def _running(inputs: Inputs, declared: Declared) -> Shares:
+    lives = {name: inputs.facts.live(name, declared.ref) for name in declared.variants}
+    return {name: count for name, live in lives.items() if live and (count := replicas(live))}
 
 
 def _break_tie(
-    cx: Context, declared: Declared, possible: tuple[Shares, ...]
+    inputs: Inputs, declared: Declared, ties: tuple[Shares, ...]
 ) -> tuple[tuple[Shares, ...], Declared]:
-    """Karmada goes by the template's UID, which nobody can choose, and running pods must stay."""
-    ref = declared.ref
-    lives = {name: cx.facts.live(name, ref) for name in declared.variants}
-    running = {name: count for name, live in lives.items() if live and (count := replicas(live))}
+    """Choose the division that keeps running pods. Karmada would go by the template's UID."""
+    running = _running(inputs, declared)
     if declared.mode != "federated":
-        return (running if running in possible else possible[0],), declared
-    template = cx.facts.live(CONTROL_PLANE, ref)
+        return (running if running in ties else ties[0],), declared
+    template = inputs.facts.live(CONTROL_PLANE, declared.ref)
     if declared.policy is None:
-        current = _weights_in(cx.facts.live(CONTROL_PLANE, Ref.of(propagation_policy(declared))))
+        policy = inputs.facts.live(CONTROL_PLANE, Ref.of(propagation_policy(declared)))
         # Weights that equal the counts leave no tie. They stay until the files change the split.
-        if (pinned := current if template else running) in possible:
+        if (pinned := _weights_in(policy) if template else running) in ties:
             return (pinned,), replace(declared, schedule=Schedule(tuple(pinned), pinned))
-    if template:
-        return answers(declared, template["metadata"]["uid"]), declared
-    if running:
-        split = " or ".join("/".join(map(str, each.values())) for each in possible)
-        message = f"Karmada may divide {ref} as {split}, so a takeover could move pods."
-        place = declared.policy.at("spec", "placement") if declared.policy else declared.place
-        cx.refuse(place, message, "Use weights that equal the running replicas.")
-    return possible, declared
+    return (answers(declared, template["metadata"]["uid"]) if template else ties), declared
 
 
 def _weights_in(policy: Json | None) -> Shares:
@@ -80,27 +121,3 @@ def _weights_in(policy: Json | None) -> Shares:
         dig(rule, "targetCluster", "clusterNames", 0): rule["weight"]
         for rule in maps_at(policy, *path)
     }
-
-
-def _with_live_values(cx: Context, declared: Declared) -> Declared:
-    ref, recorded = declared.ref, cx.recorded.get(declared.ref, {})
-    found = {
-        name: {"type": live.get("type"), "data": live.get("data") or {}}
-        for name in dict.fromkeys(
-            [*declared.variants, *(n for n, e in recorded.items() if not e.left)]
-        )
-        if name not in declared.held and (live := cx.facts.live(name, ref))
-    }
-    last = next(({k: e.body.get(k) for k in ("type", "data")} for e in recorded.values()), None)
-    values: Json | None = next(iter(found.values()), last)
-    differing = [name for name, each in found.items() if each != values]
-    if values is None:
-        message = f"{ref} takes its values from the live object, and no cluster has one."
-        cx.refuse(declared.place, message, "Create it in one of them, or use `from: config`.")
-        values = {"data": {}}
-    elif differing and declared.mode != "observed":
-        message = f"{ref} has other values in {', '.join(differing)} than in {next(iter(found))}."
-        fix = "Make them equal, or leave the Secret out: workloads only refer to it."
-        cx.refuse(declared.place, message, fix)
-    variants = {name: values | body for name, body in declared.variants.items()}
-    return replace(declared, template=values | declared.template, variants=variants)

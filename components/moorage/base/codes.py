@@ -1,0 +1,42 @@
+"""The code of every error, refusal and warning. docs/refusals.md explains each.
+
+Other programs match on these, so a code is never renamed or given another meaning.
+"""
+
+from typing import Literal
+
+Code = Literal[
+    "aborts-on-conflict", "adoption-differs", "aks-adoption-differs", "aks-busy", "aks-failed",
+    "aks-immutable", "aks-rejects", "aks-stopped", "aks-version", "already-declared",
+    "another-cluster", "api-error", "api-version-fixed", "autoscaler-conflict", "azure-error",
+    "bad-description", "bad-encoding", "bad-kubeconfig", "budget-blocks-drain",
+    "budgets-not-checked", "ca-expires", "cannot-drain", "cannot-federate", "cannot-fold",
+    "cannot-log-in", "cannot-promote", "cannot-sign", "changed-during-run", "conflicting-settings",
+    "control-plane-moved", "count-ignored", "credential-left-out", "data-left-behind",
+    "deleted-outside", "deletion-armed", "dependency-deleted", "drift", "duplicate-key",
+    "duplicate-object", "empty-namespace", "empty-stack", "endpoint-mismatch", "etcd-storage-fixed",
+    "etcd-volume", "extra-fields", "field-dropped", "file-too-large", "first-run", "forbidden",
+    "held-cluster", "idle-setting", "invalid-manifest", "invalid-name", "invalid-value",
+    "invalid-yaml", "join-mode-fixed", "karmada-upgrade", "karmada-version", "kind-not-served",
+    "leaves-pods-behind", "leftover-pods", "member-differs", "member-not-ready",
+    "member-outside-stack", "missing-dependency", "missing-key", "mode-and-content", "name-taken",
+    "namespace-copied", "newer-state", "no-control-plane", "no-node", "no-objects", "no-placement",
+    "no-stack-file", "node-port-taken", "not-a-member", "not-a-preview", "not-as-sent", "not-found",
+    "not-karmada", "not-kubernetes", "observed-differs", "other-karmada", "other-owner",
+    "other-policy", "outage", "output-argument", "override-fails", "password-in-manifest",
+    "pending", "pods-not-ready", "pool-in-use", "pool-not-in-spec", "pool-stays-behind",
+    "preview-failed", "pulumi-failed", "rejected", "release-missing", "repair-only", "replacement",
+    "reserved-chart-value", "runs-elsewhere", "same-cluster", "second-fleet", "secret-differs",
+    "secret-in-clear", "secret-without-values", "setting-stays", "share-not-known",
+    "skipped-cluster", "small-system-pool", "stale-state", "storage-class-dropped",
+    "takeover-moves-pods", "tie", "timed-out", "two-runs", "unasked-deletion", "unexplained-step",
+    "unknown-aks-setting", "unknown-cluster", "unknown-karmada", "unknown-key", "unreachable",
+    "unreadable-file", "unused-allow", "unwritable-file", "volumes-deleted", "wrong-flag",
+    "wrong-kind",
+]  # fmt: skip
+
+DRIFT_CODES: tuple[Code, ...] = (
+    "adoption-differs", "deleted-outside", "drift", "extra-fields", "not-as-sent",
+    "observed-differs",
+)  # fmt: skip
+"""The findings that stem from a change in a cluster or in Azure. `status` lists them."""
