@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from sandbox import background
+from sandbox import background, look
 from sandbox.engine import Command, Engine
 from sandbox.processes import SandboxError
 from sandbox.programs import ensure_programs
@@ -27,6 +27,12 @@ def _become(module: str, *args: str) -> None:
 @click.group()
 def dev() -> None:
     """Run moorage on a local fleet. Programs are installed on first use."""
+
+
+@dev.command("look")
+def first_look() -> None:
+    """Discover, check and render two saved dumps. It needs no sandbox."""
+    sys.exit(look.main())
 
 
 @dev.command(context_settings=_PASS_ON)
