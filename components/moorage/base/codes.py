@@ -33,6 +33,8 @@ Code = Literal[
     "unknown-aks-setting", "unknown-cluster", "unknown-karmada", "unknown-key", "unreachable",
     "unreadable-file", "unused-allow", "unwritable-file", "volumes-deleted", "wrong-flag",
     "wrong-kind",
+    "admission-restarts", "erases-field", "karmada-cannot-carry", "left-to-controller",
+    "not-taken", "selects-nothing", "unannounced-restart", "value-not-carried",
 ]  # fmt: skip
 
 DRIFT_CODES: tuple[Code, ...] = (

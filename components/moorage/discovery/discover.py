@@ -13,10 +13,10 @@ from moorage.discovery.relations import Users, users_of
 from moorage.discovery.skipping import Scope
 from moorage.discovery.sources import Progress, Source, take_stock
 from moorage.discovery.stack_files import StackFiles
+from moorage.kube.credentials import passwords_in
 from moorage.kube.objects import Ref
 from moorage.live.aks.read import ArmReader
 from moorage.live.pulumi_cli import engine_config
-from moorage.load.check_workloads import passwords_in
 from moorage.load.stack_reader import load_with_engine
 from moorage.model.access import KubeconfigSource
 

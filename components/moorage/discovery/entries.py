@@ -9,7 +9,7 @@ from moorage.discovery.grouping import Group
 from moorage.discovery.inventory import Inventory
 from moorage.kube.comparing import differences
 from moorage.kube.objects import Ref, replicas, with_replicas
-from moorage.kube.references import KUBECTL, Owner
+from moorage.kube.writers import KUBECTL, Owner
 from moorage.model.division import divide
 from moorage.model.rendering import variant
 from moorage.model.stack import Declared

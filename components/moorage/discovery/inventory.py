@@ -7,7 +7,7 @@ from moorage.base.problems import Json
 from moorage.discovery.skipping import Scope, reason_to_skip
 from moorage.kube.cleaning import portable, without_nulls
 from moorage.kube.objects import Ref
-from moorage.kube.references import Owner, owner_of, scale_target
+from moorage.kube.writers import Owner, owner_of, scale_target
 
 
 @dataclass(frozen=True, slots=True)

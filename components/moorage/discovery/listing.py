@@ -6,7 +6,7 @@ from moorage.base.problems import CannotRun, Json, Problem
 from moorage.discovery.inventory import Inventory
 from moorage.discovery.skipping import Scope, is_custom
 from moorage.kube.objects import BUILT_IN, Ref, maps_at
-from moorage.kube.references import Tool, owner_of
+from moorage.kube.writers import Tool, owner_of
 from moorage.live.client import ApiError, Client
 
 _CRD = "CustomResourceDefinition"

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from moorage.base.problems import Json
 from moorage.kube.objects import Ref, dig, labels, maps_at, pod_path, pod_template
-from moorage.kube.references import needs, scale_target
+from moorage.kube.references import needs
 from moorage.kube.selectors import matches
+from moorage.kube.writers import scale_target
 
 Users = dict[Ref, set[Ref]]
 """For an object, those that it serves."""

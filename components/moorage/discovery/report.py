@@ -6,7 +6,7 @@ from moorage.base.problems import counted
 from moorage.discovery import skipping
 from moorage.discovery.discover import Outcome
 from moorage.discovery.entries import Found
-from moorage.kube.references import Owner
+from moorage.kube.writers import Owner
 from moorage.model.workload_config import Mode
 from moorage.reports.text import one_line, table
 

@@ -14,7 +14,7 @@ from moorage.kube.objects import (
     maps_at,
     system_namespace,
 )
-from moorage.kube.references import Owner, Tool
+from moorage.kube.writers import Owner, Tool
 
 SECRET = "A Secret is referenced, never copied"
 MADE_BY_A_CONTROLLER = "A controller makes it from its owner"

@@ -38,9 +38,11 @@ class _Retry(urllib3.Retry):
 
 
 class ApiError(CannotRun):
-    def __init__(self, status: int, problem: Problem) -> None:
+    def __init__(self, status: int, problem: Problem, answer: Json | None = None) -> None:
         super().__init__(problem)
         self.status = status
+        self.answer = answer or {}
+        """The server's Status object."""
 
 
 class Client:
@@ -97,6 +99,13 @@ class Client:
     ) -> Json | None:
         return self._unless_missing("GET", self._path(api_version, kind, namespace, name), kind)
 
+    def fetch(self, path: str) -> Json | None:
+        """Get any path, such as one of API discovery. None if it is not there."""
+        return self._unless_missing("GET", path, path)
+
+    def post(self, path: str, body: Json) -> Json:
+        return self._request("POST", path, f"create {body['kind']}", body)
+
     def read(self, ref: Ref) -> Json | None:
         return self.get(ref.api_version, ref.kind, ref.name, ref.namespace)
 
@@ -126,12 +135,12 @@ class Client:
         headers = {"Content-Type": "application/merge-patch+json"}
         return self._request("PATCH", path, f"patch {kind} {name}", merge_patch, headers)
 
-    def apply(self, body: Json, manager: str) -> Json:
+    def apply(self, body: Json, manager: str, dry_run: bool = False) -> Json:
         """Server-side apply, taking over the fields of other managers."""
         meta = body["metadata"]
         path = self._path(body["apiVersion"], body["kind"], meta.get("namespace"), meta["name"])
         headers = {"Content-Type": "application/apply-patch+yaml"}
-        url = f"{path}?fieldManager={manager}&force=true"
+        url = f"{path}{_REHEARSAL + '&' if dry_run else '?'}fieldManager={manager}&force=true"
         return self._request("PATCH", url, f"apply {body['kind']}", body, headers)
 
     def delete(self, api_version: str, kind: str, name: str, namespace: str | None = None) -> None:
@@ -193,7 +202,8 @@ class Client:
         reason = answer.get("message", "") if isinstance(answer, dict) else "not an API answer"
         message = f"Cannot {action} in {self.name} ({response.status}): {reason}."
         code, fix = _REFUSALS.get(response.status, _OTHER_FAILURE)
-        raise ApiError(response.status, Problem(code, self.name, self._place, message, fix))
+        problem = Problem(code, self.name, self._place, message, fix)
+        raise ApiError(response.status, problem, answer if isinstance(answer, dict) else None)
 
     def _send(self, method: str, path: str, body: Json | None, headers: dict[str, str]) -> Any:
         sent = {"Accept": "application/json", "Content-Type": "application/json", **headers}

@@ -1,16 +1,16 @@
 """What is wrong or doubtful in a stack's workloads, as far as the files alone can tell."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from moorage.base.problems import Json, Place, Problem, warning
+from moorage.base.problems import Problem, warning
+from moorage.kube.credentials import (
+    passwords_in,
+)
 from moorage.kube.node_filters import POOL_LABEL
 from moorage.kube.objects import (
     Ref,
-    containers,
     dig,
-    maps_at,
     node_ports,
     pod_spec,
     system_namespace,
@@ -22,9 +22,6 @@ from moorage.model.policies.templates import federate
 from moorage.model.rendering import autoscaler_conflict, rule_for
 from moorage.model.stack import Declared, Stack
 
-_PASSWORD = re.compile(r"passw(or)?d|secret|token|api_?key|_pass$|_pwd$", re.IGNORECASE)
-_NOT_A_VALUE = re.compile(r"(file|path|url|name|dir|enabled|ttl)$", re.IGNORECASE)
-_URL_LOGIN = re.compile(r"://[^/\s:@]+:[^/\s@$]+@")
 _HOSTNAME = "kubernetes.io/hostname"
 
 
@@ -139,35 +136,6 @@ def _rules(stack: Stack, declared: Declared) -> Iterator[Problem]:
                     message,
                     "Name each cluster's under `overrides`.",
                 )
-
-
-def passwords_in(ref: Ref, bodies: Iterable[Json], place: Place | None) -> Problem | None:
-    names = {
-        str(variable.get("name"))
-        for body in bodies
-        for container in containers(pod_spec(body))
-        for variable in maps_at(container, "env")
-        if looks_like_a_password(str(variable.get("name")), variable.get("value"))
-    }
-    message = f"{ref} has what looks like a password in {', '.join(sorted(names))}."
-    return (
-        warning(
-            "password-in-manifest",
-            str(ref),
-            place,
-            message,
-            "Move it to a Secret before you commit it.",
-        )
-        if names
-        else None
-    )
-
-
-def looks_like_a_password(name: str, value: object) -> bool:
-    if not isinstance(value, str) or value.lower() in ("", "true", "false") or "$(" in value:
-        return False
-    named = _PASSWORD.search(name) and not _NOT_A_VALUE.search(name)
-    return bool(named or _URL_LOGIN.search(value))
 
 
 def _port_collisions(stack: Stack) -> Iterator[Problem]:

@@ -9,7 +9,7 @@ from moorage.base.findings import AllowList
 from moorage.base.problems import Json, Place, Problem
 from moorage.kube.marks import RETAIN_REPLICAS
 from moorage.kube.objects import Ref, dig, labels, maps_at
-from moorage.kube.references import scale_target
+from moorage.kube.writers import scale_target
 from moorage.model.aks.declared_cluster import AksModel
 from moorage.model.control_plane.plane_config import ControlPlaneConfig
 from moorage.model.workload_config import ClusterConfig, Mode, OnLeave, WorkloadConfig

@@ -9,7 +9,7 @@ from moorage.kube import marks
 from moorage.kube.comparing import listed
 from moorage.kube.health import ready_pods, wanted_pods
 from moorage.kube.objects import labels, replicas
-from moorage.kube.references import owner_of
+from moorage.kube.writers import owner_of
 from moorage.model.stack import Stack
 from moorage.plan.control_plane.cluster_object import READY
 from moorage.plan.control_plane.steps import ControlPlanePlan

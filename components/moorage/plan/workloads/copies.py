@@ -9,6 +9,7 @@ from moorage.kube.comparing import differences, filled_from
 from moorage.kube.mutability import needing_replacement
 from moorage.kube.objects import labels
 from moorage.plan.resource_names import CONTROL_PLANE
+from moorage.plan.workloads.admission import as_stored
 from moorage.plan.workloads.drift import aligned, baseline, compared
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.record import Key, RecordedCopy, version_of
@@ -39,6 +40,8 @@ def plan_copy(inputs: Inputs, wanted: Wanted, cluster: str, resent: bool) -> Cop
         revision=wanted.federated.revision if wanted.federated and route != "held" else None,
     )
     step = _with_differences(step, live, resent) if live else step
+    if answer := inputs.facts.answers.get((cluster, declared.ref)):
+        step = as_stored(step, answer)
     action = _action(step)
     return replace(step, action=action, awaited=step.awaited or action in (*WRITING, "take over"))
 

@@ -35,6 +35,11 @@ class ClusterFacts:
 
 
 @dataclass(frozen=True)
+class Answer:
+    """What an API server said to a dry run."""
+
+
+@dataclass(frozen=True)
 class Facts:
     clusters: Mapping[str, ClusterFacts]
     """Those that were read: not the skipped ones, nor those without workloads."""
@@ -43,6 +48,7 @@ class Facts:
     pools: Mapping[str, dict[str, Json]] = field(default_factory=dict)
     """For each AKS cluster, its pools once the run is over."""
     deleted_pools: Mapping[str, list[str]] = field(default_factory=dict)
+    answers: Mapping[tuple[str, Ref], Answer] = field(default_factory=dict)
 
     def live(self, cluster: str, ref: Ref) -> Json | None:
         facts = self.plane if cluster == CONTROL_PLANE else self.clusters.get(cluster)

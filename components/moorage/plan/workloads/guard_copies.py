@@ -9,7 +9,7 @@ from moorage.kube import marks
 from moorage.kube.comparing import listed
 from moorage.kube.mutability import needing_replacement
 from moorage.kube.objects import dig, labels, replicas
-from moorage.kube.references import KUBECTL, Tool, owner_of
+from moorage.kube.writers import KUBECTL, Tool, owner_of
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.causes import for_fingerprint, place_of
 from moorage.plan.workloads.inputs import Inputs

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from moorage.kube.objects import Ref
-from moorage.kube.references import scale_target
+from moorage.kube.writers import scale_target
 from moorage.model.stack import Stack
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.facts import Facts
