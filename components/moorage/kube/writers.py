@@ -1,11 +1,27 @@
 """Who writes an object today, and which of its fields."""
 
+import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
 from moorage.base.problems import Json
 from moorage.kube import marks
-from moorage.kube.objects import Ref, annotations, dig, labels, maps_at
+from moorage.kube.field_managers import Manager, made_by_a_person, managers_of, writes_all
+from moorage.kube.field_paths import FieldPath, Item, readable, value_at, within, without
+from moorage.kube.objects import (
+    SCALABLE,
+    Ref,
+    annotations,
+    built_in_kind,
+    dig,
+    labels,
+    maps_at,
+    pod_path,
+)
+
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_REPLICAS = ("spec", "replicas")
 
 
 def scale_target(body: Json) -> Ref | None:
@@ -14,8 +30,25 @@ def scale_target(body: Json) -> Ref | None:
     if body["kind"] not in ("HorizontalPodAutoscaler", "ScaledObject") or not dig(target, "name"):
         return None
     kind, namespace = target.get("kind") or "Deployment", body["metadata"].get("namespace") or ""
-    version = "apps/v1" if kind in ("Deployment", "StatefulSet") else target.get("apiVersion")
-    return Ref.named(kind, namespace, target["name"], version or "v1")
+    version = str(target.get("apiVersion") or "v1")
+    # OpenKruise has a StatefulSet too. Only a custom resource's group has a dot.
+    if kind in SCALABLE and "." not in version:
+        version = "apps/v1"
+    return Ref.named(kind, namespace, target["name"], version)
+
+
+def scaler_of(body: Json) -> str | None:
+    """The foreign manager that last set the replica count through the `scale` subresource.
+
+    Kubernetes' own autoscaler is not one: its entry outlives the HorizontalPodAutoscaler.
+    """
+    return next((each.name for each in managers_of(body) if each.scales and each.foreign), None)
+
+
+def count_path(body: Json) -> FieldPath:
+    """Where the replica count is. A custom resource's definition may put it anywhere."""
+    scaled = (each.content[-1] for each in managers_of(body) if each.scales and each.content)
+    return next(scaled, _REPLICAS)
 
 
 class Tool(StrEnum):
@@ -26,6 +59,13 @@ class Tool(StrEnum):
     ARGO_CD = "Argo CD"
     FLUX = "Flux"
     HELM = "Helm"
+    KUBEFLEET = "KubeFleet"
+    TERRAFORM = "Terraform"
+    PULUMI = "another Pulumi program"
+    KAPP = "kapp"
+    SPINNAKER = "Spinnaker"
+    KYVERNO = "Kyverno"
+    OTHER = "another tool"
 
 
 @dataclass(frozen=True)
@@ -43,16 +83,70 @@ KUBECTL = Owner(Tool.KUBECTL)
 
 
 def owner_of(body: Json) -> Owner:
-    """Of tools that nest, such as Flux and Helm, the outer one."""
+    """The tool that writes the whole object. Of those that nest, the outer one."""
+    return _by_reference(body) or _by_marks(body) or _by_manager(body) or KUBECTL
+
+
+@dataclass(frozen=True)
+class ControllerField:
+    """A field that a controller writes in an object that is otherwise not its own."""
+
+    path: FieldPath
+    field: str
+    """The path as people read it, with list items by name."""
+    writer: str
+    added: bool = True
+    """False where it changed a value that the object cannot do without, such as an image."""
+
+
+def controller_fields(body: Json) -> list[ControllerField]:
+    """The fields that controllers own, apart from a count that is set through `scale`."""
+    found = {
+        path: ControllerField(path, readable(body, path), writer)
+        for path, writer in _marked_fields(body)
+        if value_at(body, path) is not None
+    }
+    marked = list(found)
+    for path, writer in _managed_fields(body):
+        # A Service's selector has one manager for all its keys. The mark says which key is meant.
+        if any(within(each, path) for each in marked) or any(within(path, e) for e in found):
+            continue
+        value, applied = value_at(body, path), value_at(_last_applied(body), path)
+        if value is not None and value != applied:
+            whole = isinstance(value, dict | list) and not isinstance(path[-1], Item)
+            added = applied is None and not whole and path[-1] != "image" and path != _REPLICAS
+            found[path] = ControllerField(path, readable(body, path), writer, added)
+    return list(found.values())
+
+
+def without_controller_fields(body: Json) -> Json:
+    """The body less what controllers added. A value that they only changed stays."""
+    for each in controller_fields(body):
+        body = without(body, each.path) if each.added else body
+    return body
+
+
+def _by_reference(body: Json) -> Owner | None:
+    if (parent := next(maps_at(body, "metadata", "ownerReferences"), None)) is None:
+        return None
+    if parent.get("kind") == "AppliedWork":
+        steps = (
+            "On the hub, set strategy.deleteStrategy.propagationPolicy: Abandon on its placement, "
+            "then delete the placement. See that the AppliedWork is no longer among its owners."
+        )
+        return Owner(Tool.KUBEFLEET, parent.get("name", ""), steps)
+    steps = "Declare that object instead: its controller would undo every change to this one."
+    return Owner(Tool.OPERATOR, f"{parent.get('kind')}/{parent.get('name')}", steps)
+
+
+def _by_marks(body: Json) -> Owner | None:
     tags = labels(body) | annotations(body)
     namespace = body["metadata"].get("namespace") or "default"
     managers = {entry.get("manager") for entry in maps_at(body, "metadata", "managedFields")}
-    if parent := next(maps_at(body, "metadata", "ownerReferences"), None):
-        steps = "Declare that object instead: its controller would undo every change to this one."
-        return Owner(Tool.OPERATOR, f"{parent.get('kind')}/{parent.get('name')}", steps)
     if (
         "addonmanager.kubernetes.io/mode" in tags
         or tags.get("kubernetes.azure.com/managedby") == "aks"
+        or tags.get("managed-by") == "azure-policy-addon"
     ):
         return Owner(Tool.ADD_ON, "", "Change it through the cluster's spec: AKS rewrites it.")
     if tags.get(marks.KARMADA_MANAGED) == "true":
@@ -86,4 +180,86 @@ def owner_of(body: Json) -> Owner:
             f"`kubectl delete secret -n {home} -l owner=helm,name={release}`."
         )
         return Owner(Tool.HELM, release, steps)
-    return KUBECTL
+    # `helm template | kubectl apply` leaves the annotation too.
+    if "helm.sh/hook" in tags and not (_LAST_APPLIED in tags or made_by_a_person(body)):
+        steps = "Take the hook out of its chart, or stop upgrading the release: Helm recreates it."
+        return Owner(Tool.HELM, "a hook", steps)
+    if app := tags.get("kapp.k14s.io/app"):
+        steps = (
+            "Annotate it with kapp.k14s.io/delete-strategy=orphan, then deploy the app without it."
+        )
+        return Owner(Tool.KAPP, app, steps)
+    if tags.get("app.kubernetes.io/managed-by") == "spinnaker":
+        steps = "Take it out of the pipeline's Deploy stage, or disable the pipeline."
+        return Owner(Tool.SPINNAKER, tags.get("moniker.spinnaker.io/application", ""), steps)
+    if policy := tags.get("generate.kyverno.io/policy-name"):
+        steps = "Set `synchronize: false` on the rule that generates it, then exclude it there."
+        return Owner(Tool.KYVERNO, policy, steps)
+    return None
+
+
+def _by_manager(body: Json) -> Owner | None:
+    managers = managers_of(body)
+    name = next((m.name for m in managers if m.foreign and writes_all(m, managers)), None)
+    if name is None:
+        return None
+    if name.lower().startswith(("terraform", "hashicorp")):
+        steps = "Run `terraform state rm` for it, and take it out of the configuration."
+        return Owner(Tool.TERRAFORM, "", steps)
+    if name.startswith("pulumi-kubernetes-"):
+        steps = "Run `pulumi state delete` for it in that stack, and take it out of that program."
+        return Owner(Tool.PULUMI, "", steps)
+    steps = f"Find what writes as the field manager {name}, and stop it without deleting anything."
+    return Owner(Tool.OTHER, name, steps)
+
+
+def _marked_fields(body: Json) -> Iterator[tuple[FieldPath, str]]:
+    """Where well-known controllers write. A dump often has no `managedFields` to say so."""
+    if built_in_kind(body) == "Service":
+        rollouts = "argo-rollouts.argoproj.io/managed-by-rollouts"
+        yield ("spec", "selector", "rollouts-pod-template-hash"), "Argo Rollouts"
+        yield ("metadata", "annotations", rollouts), "Argo Rollouts"
+    if pod := pod_path(body) or (dig(body, "spec", "template", "spec") and ("spec", "template")):
+        reloaded = "reloader.stakater.com/last-reloaded-from"
+        yield (*pod, "metadata", "annotations", reloaded), "Reloader"
+        for container in maps_at(body, *pod, "spec", "containers"):
+            for name in (each.get("name") for each in maps_at(container, "env")):
+                if str(name).startswith("STAKATER_"):
+                    env = (*pod, "spec", "containers", Item.named(container.get("name")), "env")
+                    yield (*env, Item.named(name)), "Reloader"
+    if any(key.startswith("cert-manager.io/inject-") for key in annotations(body)):
+        hooks = [("webhooks", Item.named(each.get("name"))) for each in maps_at(body, "webhooks")]
+        for hook in (*hooks, ("spec", "conversion", "webhook")):
+            yield (*hook, "clientConfig", "caBundle"), "cert-manager"
+        yield ("spec", "caBundle"), "cert-manager"
+
+
+def _managed_fields(body: Json) -> Iterator[tuple[FieldPath, str]]:
+    """What foreign managers hold alone: whole list items, and otherwise single values."""
+    managers = managers_of(body)
+
+    def controls(each: Manager) -> bool:
+        return each.foreign and not each.scales and not writes_all(each, managers)
+
+    if not (controllers := list(filter(controls, managers))):
+        return
+    others = [path for each in managers if not controls(each) for path in each.paths]
+    for each in controllers:
+        for path in each.paths:
+            parent = any(below != path and within(below, path) for below in each.paths)
+            shared = any(within(other, path) for other in others)
+            if not (shared or _is_key(path) or (parent and not isinstance(path[-1], Item))):
+                yield path, each.name
+
+
+def _is_key(path: FieldPath) -> bool:
+    """Whether this is what identifies a list item. It goes with the item, never alone."""
+    item = path[-2] if len(path) > 1 else None
+    return isinstance(item, Item) and f'"{path[-1]}":' in item.identity
+
+
+def _last_applied(body: Json) -> object:
+    try:
+        return json.loads(annotations(body).get(_LAST_APPLIED) or "{}")
+    except ValueError:
+        return {}
