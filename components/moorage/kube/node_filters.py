@@ -1,13 +1,17 @@
 """Which nodes a pod can run on, as the scheduler's filters decide it."""
 
+import re
 from decimal import Decimal
 
 from moorage.base.problems import Json
 from moorage.kube.comparing import quantity
-from moorage.kube.objects import dig, labels, maps_at
+from moorage.kube.objects import containers, dig, labels, maps_at
 from moorage.kube.selectors import satisfies
 
 OS_LABEL = "kubernetes.io/os"
+_ARCH_LABELS = ("kubernetes.io/arch", "beta.kubernetes.io/arch")
+# Azure marks an Arm size with a p after its number, as in D4ps_v5. Grace Blackwell has none.
+_ARM_SIZE = re.compile(r"^[a-z]+_[a-z]+[0-9-]+[a-z]*p|_gb[0-9]{3}_", re.IGNORECASE)
 ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.disk.csi.azure.com/zone")
 _PASSING_TROUBLE = "node.kubernetes.io/"
 POOL_LABEL = "kubernetes.azure.com/agentpool"
@@ -61,16 +65,38 @@ def usable(spec: Json, nodes: list[Json], daemon: bool = False) -> list[Json]:
     return [node for node in nodes if selected(spec, node) and not repelling(spec, node, daemon)]
 
 
-def requested(spec: Json, resource: str) -> Decimal:
-    def of(container: Json) -> Decimal:
-        asked = dig(container, "resources", "requests", resource)
-        return (
-            quantity(dig(container, "resources", "limits", resource) if asked is None else asked)
-            or Decimal()
-        )
+def under_runtime(spec: Json, runtime_class: Json | None) -> Json:
+    """Add what admission gives a pod of this RuntimeClass: overhead, selector and tolerations."""
+    if runtime_class is None:
+        return spec
+    rule = runtime_class.get("scheduling") or {}
+    return spec | {
+        "overhead": dig(runtime_class, "overhead", "podFixed"),
+        "nodeSelector": (rule.get("nodeSelector") or {}) | (spec.get("nodeSelector") or {}),
+        "tolerations": [*maps_at(spec, "tolerations"), *maps_at(rule, "tolerations")],
+    }
 
-    running = sum(map(of, maps_at(spec, "containers")), Decimal())
-    return max([running, *map(of, maps_at(spec, "initContainers"))])
+
+def requested(spec: Json, resource: str) -> Decimal:
+    """Count how much of a resource the scheduler sets aside for a pod."""
+
+    def amount(holder: Json, *path: str) -> Decimal | None:
+        return quantity(dig(holder, *path, resource))
+
+    def of(container: Json) -> Decimal:
+        asked = amount(container, "resources", "requests")
+        return (amount(container, "resources", "limits") if asked is None else asked) or Decimal()
+
+    # A sidecar keeps running beside the init containers after it, and beside the others.
+    sidecars = starting = Decimal()
+    for container in maps_at(spec, "initContainers"):
+        starting = max(starting, sidecars + of(container))
+        sidecars += of(container) if _is_sidecar(container) else 0
+    total = max(starting, sum(map(of, maps_at(spec, "containers")), sidecars))
+    # The pod's own request wins. Its limit counts only where no container asks.
+    own = amount(spec, "resources", "requests")
+    total = (total or of(spec)) if own is None else own
+    return total + (amount(spec, "overhead") or 0)
 
 
 def has_room(spec: Json, node: Json, pods: list[Json]) -> bool:
@@ -85,7 +111,7 @@ def has_room(spec: Json, node: Json, pods: list[Json]) -> bool:
         not (asked := requested(spec, resource))
         or asked + sum(requested(pod["spec"], resource) for pod in pods)
         <= (quantity(room.get(resource)) or 0)
-        for resource in ("cpu", "memory")
+        for resource in _resources(spec)
     )
 
 
@@ -101,6 +127,8 @@ def future_node(pool: str, settings: Json) -> Json:
         "node.kubernetes.io/instance-type": settings.get("vmSize", ""),
         **(settings.get("nodeLabels") or {}),
     }
+    if size := settings.get("vmSize"):
+        own |= dict.fromkeys(_ARCH_LABELS, "arm64" if _ARM_SIZE.search(size) else "amd64")
     taints = []
     for text in settings.get("nodeTaints") or ():
         pair, _, effect = text.rpartition(":")
@@ -116,7 +144,18 @@ def future_node(pool: str, settings: Json) -> Json:
     }
 
 
+def _is_sidecar(init_container: Json) -> bool:
+    return init_container.get("restartPolicy") == "Always"
+
+
+def _resources(spec: Json) -> set[str]:
+    holders = (spec, *containers(spec))
+    amounts = [dig(each, "resources", key) for each in holders for key in ("requests", "limits")]
+    return {n for each in (*amounts, spec.get("overhead")) if isinstance(each, dict) for n in each}
+
+
 def _host_ports(spec: Json) -> set[tuple[int, str]]:
     key = "containerPort" if spec.get("hostNetwork") else "hostPort"
-    ports = (port for each in maps_at(spec, "containers") for port in maps_at(each, "ports"))
+    lasting = [*maps_at(spec, "containers"), *filter(_is_sidecar, maps_at(spec, "initContainers"))]
+    ports = (port for each in lasting for port in maps_at(each, "ports"))
     return {(port[key], port.get("protocol", "TCP")) for port in ports if port.get(key)}

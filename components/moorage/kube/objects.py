@@ -127,6 +127,14 @@ def pod_spec(body: Json) -> Json | None:
     return spec if isinstance(spec, dict) else None
 
 
+def any_pod_template(body: Json) -> Json | None:
+    """The pod template, also of a custom resource that has one where a Deployment does."""
+    if built_in_kind(body):
+        return pod_template(body)
+    template = dig(body, "spec", "template")
+    return template if isinstance(dig(template, "spec", "containers"), list) else None
+
+
 def containers(spec: Json | None) -> list[Json]:
     return [*maps_at(spec, "initContainers"), *maps_at(spec, "containers")]
 

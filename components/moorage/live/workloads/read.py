@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from moorage.base.problems import Json
 from moorage.kube.karmada_api import CLUSTER_API, POLICY_API
-from moorage.kube.objects import BUILT_IN, Ref
-from moorage.kube.references import needs
+from moorage.kube.objects import BUILT_IN, SCALABLE, Ref
+from moorage.kube.references import SECRET_PROVIDER, claims_made, needs
 from moorage.live.client import ApiError, Client
 from moorage.live.parallel import in_parallel
 from moorage.model.policies.selection import OVERRIDE_KINDS, PROPAGATION_KINDS
@@ -87,7 +87,7 @@ def _declared_kinds(stack: Stack, state: LastRun) -> dict[str, Kinds]:
     refs[CONTROL_PLANE] += [Ref.of(each.data) for each in stack.policies]
     for ref, declared in stack.objects.items():
         beside = []
-        if ref.kind in ("Deployment", "StatefulSet"):
+        if ref.kind in SCALABLE or (ref.namespace and not ref.built_in):
             beside.append(Ref.named("HorizontalPodAutoscaler", ref.namespace, ""))
         if ref.kind == "Service" and declared.mode == "managed":
             beside.append(Ref.named("Endpoints", ref.namespace, "", "v1"))
@@ -136,7 +136,9 @@ def with_surroundings(facts: Facts, plan: Plan, clients: Mapping[str, Client]) -
         known, found, forbidden = facts.clusters[name], [], set()
         for (version, kind), namespaces in _surrounding_kinds(plan, name).items():
             try:
-                found += list_in(clients[name], version, kind, namespaces, kind in _NAMES_SUFFICE)
+                if clients[name].serves(version, kind):
+                    brief = kind in _NAMES_SUFFICE
+                    found += list_in(clients[name], version, kind, namespaces, brief)
             except ApiError as error:
                 if error.status != 403:
                     raise
@@ -166,8 +168,9 @@ def _surrounding_kinds(plan: Plan, cluster: str) -> Kinds:
             continue
         for need in needs(step.target):
             kinds[need.ref.api_version, need.ref.kind].add(need.ref.namespace)
-        claims = step.ref.kind in ("StatefulSet", "PersistentVolumeClaim")
-        if claims:
+            if need.ref.kind == "Secret":
+                kinds[SECRET_PROVIDER].add(need.ref.namespace)
+        if claims_made(step.target):
             whole.add("StorageClass")
             kinds["v1", "PersistentVolumeClaim"].add(step.ref.namespace)
         if step.ref.kind == "Service":

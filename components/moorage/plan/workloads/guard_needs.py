@@ -5,7 +5,14 @@ from collections.abc import Iterator, Sequence
 from moorage.base.findings import Finding, NotChecked
 from moorage.base.problems import Json, Problem
 from moorage.kube.objects import Ref, dig, maps_at, node_ports
-from moorage.kube.references import is_default_class, keeps_data, needs
+from moorage.kube.references import (
+    SECRET_PROVIDER,
+    claims_made,
+    is_default_class,
+    keeps_data,
+    needs,
+    secrets_made,
+)
 from moorage.model.stack import Stack
 from moorage.plan.workloads.causes import place_of
 from moorage.plan.workloads.facts import ClusterFacts
@@ -18,6 +25,7 @@ from moorage.plan.workloads.steps import WRITING, CopyStep, Phase, Step, Write
 def guard_needs(inputs: Inputs, steps: Sequence[Step]) -> Iterator[Finding]:
     arriving = {(s.cluster, s.ref) for s in steps if s.action in WRITING}
     going = {(s.cluster, s.ref) for s in steps if s.action == "delete"}
+    arriving |= _synced_secrets(inputs, steps)
     growing = {s.ref for s in steps if growth(s) > 0 or s.action == "create"}
     for step in steps:
         if isinstance(step, CopyStep):
@@ -28,6 +36,7 @@ def guard_needs(inputs: Inputs, steps: Sequence[Step]) -> Iterator[Finding]:
             yield from _references(facts, step, arriving)
             yield from _default_storage_class(facts, step)
             yield from _node_ports(facts, step)
+            yield from _pull_secrets(step)
         yield from _data_left_behind(step, step.ref in growing)
 
 
@@ -52,28 +61,47 @@ def _kind(stack: Stack, facts: ClusterFacts, step: CopyStep) -> Iterator[Problem
         yield step.refusal("kind-not-served", step.declared.place, message, fix)
 
 
+def _synced_secrets(inputs: Inputs, steps: Sequence[Step]) -> set[Key]:
+    """List the Secrets that SecretProviderClasses make, as those are after this run."""
+    kind = SECRET_PROVIDER[1]
+    providers: dict[Key, Json | None] = {
+        (cluster, Ref.of(body)): body
+        for cluster, facts in inputs.facts.clusters.items()
+        for body in facts.of_kind(kind)
+    }
+    for step in steps:
+        if step.ref.kind == kind and step.action in (*WRITING, "delete"):
+            providers[step.cluster, step.ref] = step.target if step.action in WRITING else None
+    return {(key[0], ref) for key, body in providers.items() if body for ref in secrets_made(body)}
+
+
 def _references(facts: ClusterFacts, step: CopyStep, arriving: set[Key]) -> Iterator[Finding]:
     # What it lacked before this run is not this run's doing, unless it has been idle.
     wakes = dig(step.live, "spec", "replicas") == 0 and growth(step) > 0
     known = {need.ref for need in needs(step.live)} if step.live and not wakes else set()
-    for need in needs(step.target):
+    needed = needs(step.target)
+    provider = SECRET_PROVIDER[1]
+    may_be_synced = provider in facts.forbidden and any(n.ref.kind == provider for n in needed)
+    for need in needed:
         if need.optional or need.ref in known or (step.cluster, need.ref) in arriving:
             continue
-        if need.ref.kind in facts.forbidden:
-            yield NotChecked(f"{need.ref.kind} objects in {step.cluster}: listing is forbidden")
+        kind = provider if may_be_synced and need.ref.kind == "Secret" else need.ref.kind
+        if kind in facts.forbidden:
+            yield NotChecked(f"{kind} objects in {step.cluster}: listing is forbidden")
         elif need.ref not in facts.objects:
             message = f"{step.cluster} lacks {need.ref}, which {step.ref} needs."
             other = "name it under `secrets`" if need.ref.kind == "Secret" else "place it there too"
             fix = f"Create it there, or {other}."
-            yield step.refusal("missing-dependency", step.declared.place, message, fix)
+            problem = step.refusal("missing-dependency", step.declared.place, message, fix)
+            # A controller that moorage does not know may make it once the object is there.
+            change = [step.cluster, str(step.ref), "needs", str(need.ref)]
+            yield step.declared.workload.allow.judge("outage", change, problem)
 
 
 def _default_storage_class(facts: ClusterFacts, step: CopyStep) -> Iterator[Problem]:
-    is_claim = step.ref.kind == "PersistentVolumeClaim"
-    claims = [step.target] if is_claim else maps_at(step.target, "spec", "volumeClaimTemplates")
     unnamed = any(
         dig(c, "spec", "storageClassName") is None and not dig(c, "spec", "volumeName")
-        for c in claims
+        for c in claims_made(step.target)
     )
     asks_for_default = step.live is None and unnamed and "StorageClass" not in facts.forbidden
     if asks_for_default and not any(map(is_default_class, facts.of_kind("StorageClass"))):
@@ -102,6 +130,25 @@ def _node_ports(facts: ClusterFacts, step: CopyStep) -> Iterator[Problem]:
             place = place_of(step.declared, step.cluster, cause)
             fix = "Give it another under `overrides`, or none."
             yield step.refusal("node-port-taken", place, message, fix)
+
+
+def _pull_secrets(step: CopyStep) -> Iterator[Problem]:
+    """Refuse to take an entry out of a list that Karmada merges with the member's."""
+    if step.mode != "federated" or not (step.ref.built_in and step.ref.kind == "ServiceAccount"):
+        return
+    before, after = (
+        {str(each.get("name")) for each in maps_at(body, "imagePullSecrets")}
+        for body in (step.live, step.target)
+    )
+    cause = next((each for each in step.changes if each.path[0] == "imagePullSecrets"), None)
+    if cause and (removed := sorted(before - after)):
+        message = (
+            f"Karmada would keep {', '.join(removed)} among the imagePullSecrets of {step.ref} in "
+            f"{step.cluster}: it only adds to that list."
+        )
+        fix = "Put it back and set `mode: managed`. Remove it in the next run, then federate again."
+        place = place_of(step.declared, step.cluster, cause)
+        yield step.refusal("cannot-federate", place, message, fix)
 
 
 def _data_left_behind(step: Step, grows_elsewhere: bool) -> Iterator[Finding]:

@@ -21,6 +21,9 @@ def guard_nodes(step: CopyStep, around: Surroundings) -> Iterator[Finding]:
     spec, declared = pod_spec(step.target), step.declared
     if not spec or step.action == "observe":
         return
+    for need in needs(step.target) if spec.get("runtimeClassName") else ():
+        if need.ref.kind == "RuntimeClass":
+            spec = filters.under_runtime(spec, around.facts.objects.get(need.ref))
     moved = [each for each in step.changes if is_about_nodes(each)] if step.action != "hold" else []
     if around.deleted:
         yield from _deleted_pools(step, spec, around)
