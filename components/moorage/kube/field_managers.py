@@ -10,6 +10,7 @@ from moorage.kube.cleaning import bookkeeping
 from moorage.kube.field_paths import FieldPath, Item, paths_in, value_at
 from moorage.kube.objects import annotations, dig, labels, maps_at, pod_path
 
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # A manager is named after its program, or its User-Agent: a browser's is Mozilla, and Lens's
 # node-fetch.
 _PEOPLE = re.compile(
@@ -54,7 +55,7 @@ class Manager:
         """Not a person, moorage, Karmada or Kubernetes itself."""
         if self.name in _NOT_FOREIGN or _PEOPLE.fullmatch(self.name):
             return False
-        return not (self.name.startswith("pulumi-kubernetes-") and _has_our_marks(self.body))
+        return not (self.name.startswith("pulumi-kubernetes-") and has_our_marks(self.body))
 
     @cached_property
     def paths(self) -> list[FieldPath]:
@@ -79,6 +80,9 @@ def managers_of(body: Json) -> list[Manager]:
 
 
 def made_by_a_person(body: Json) -> bool:
+    """Tell whether kubectl created or applied it. A dump may have only the annotation to say so."""
+    if not dig(body, "metadata", "managedFields"):
+        return LAST_APPLIED in annotations(body)
     direct = (each for each in managers_of(body) if not each.scales)
     return any(_MAKES_OBJECTS.fullmatch(each.name) for each in direct)
 
@@ -117,7 +121,8 @@ def _share(manager: Manager) -> tuple[bool, int]:
     return first, len(manager.content)
 
 
-def _has_our_marks(body: Json) -> bool:
+def has_our_marks(body: Json) -> bool:
+    """Tell whether moorage has written this object."""
     tags = labels(body) | annotations(body)
     ours = any(key.startswith(marks.PREFIX) for key in tags)
     return ours or marks.NO_PROVIDER_WAITS.items() <= tags.items()

@@ -7,12 +7,20 @@ from enum import StrEnum
 
 from moorage.base.problems import Json
 from moorage.kube import marks
-from moorage.kube.field_managers import Manager, made_by_a_person, managers_of, writes_all
+from moorage.kube.field_managers import (
+    LAST_APPLIED,
+    Manager,
+    has_our_marks,
+    made_by_a_person,
+    managers_of,
+    writes_all,
+)
 from moorage.kube.field_paths import FieldPath, Item, readable, value_at, within, without
 from moorage.kube.objects import (
     SCALABLE,
     Ref,
     annotations,
+    any_pod_template,
     built_in_kind,
     dig,
     labels,
@@ -20,8 +28,10 @@ from moorage.kube.objects import (
     pod_path,
 )
 
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _REPLICAS = ("spec", "replicas")
+_MANAGED_BY = "app.kubernetes.io/managed-by"
+# What these render, a person applies.
+_ONLY_RENDER = ("helm", "kustomize", "kubectl", "moorage")
 
 
 def scale_target(body: Json) -> Ref | None:
@@ -60,6 +70,7 @@ class Tool(StrEnum):
     FLUX = "Flux"
     HELM = "Helm"
     KUBEFLEET = "KubeFleet"
+    OPEN_CLUSTER_MANAGEMENT = "Open Cluster Management"
     TERRAFORM = "Terraform"
     PULUMI = "another Pulumi program"
     KAPP = "kapp"
@@ -84,7 +95,7 @@ KUBECTL = Owner(Tool.KUBECTL)
 
 def owner_of(body: Json) -> Owner:
     """The tool that writes the whole object. Of those that nest, the outer one."""
-    return _by_reference(body) or _by_marks(body) or _by_manager(body) or KUBECTL
+    return _by_reference(body) or _by_marks(body) or _by_manager(body) or _by_label(body) or KUBECTL
 
 
 @dataclass(frozen=True)
@@ -127,8 +138,15 @@ def without_controller_fields(body: Json) -> Json:
 
 
 def _by_reference(body: Json) -> Owner | None:
-    if (parent := next(maps_at(body, "metadata", "ownerReferences"), None)) is None:
+    if not (parents := list(maps_at(body, "metadata", "ownerReferences"))):
         return None
+    parent = next((each for each in parents if each.get("controller")), parents[0])
+    if parent.get("kind") == "AppliedManifestWork":
+        steps = (
+            "On the hub, set deleteOption.propagationPolicy: Orphan on its ManifestWork, "
+            "then delete that."
+        )
+        return Owner(Tool.OPEN_CLUSTER_MANAGEMENT, "", steps)
     if parent.get("kind") == "AppliedWork":
         steps = (
             "On the hub, set strategy.deleteStrategy.propagationPolicy: Abandon on its placement, "
@@ -181,7 +199,7 @@ def _by_marks(body: Json) -> Owner | None:
         )
         return Owner(Tool.HELM, release, steps)
     # `helm template | kubectl apply` leaves the annotation too.
-    if "helm.sh/hook" in tags and not (_LAST_APPLIED in tags or made_by_a_person(body)):
+    if "helm.sh/hook" in tags and not (LAST_APPLIED in tags or made_by_a_person(body)):
         steps = "Take the hook out of its chart, or stop upgrading the release: Helm recreates it."
         return Owner(Tool.HELM, "a hook", steps)
     if app := tags.get("kapp.k14s.io/app"):
@@ -189,7 +207,7 @@ def _by_marks(body: Json) -> Owner | None:
             "Annotate it with kapp.k14s.io/delete-strategy=orphan, then deploy the app without it."
         )
         return Owner(Tool.KAPP, app, steps)
-    if tags.get("app.kubernetes.io/managed-by") == "spinnaker":
+    if tags.get(_MANAGED_BY) == "spinnaker":
         steps = "Take it out of the pipeline's Deploy stage, or disable the pipeline."
         return Owner(Tool.SPINNAKER, tags.get("moniker.spinnaker.io/application", ""), steps)
     if policy := tags.get("generate.kyverno.io/policy-name"):
@@ -201,15 +219,27 @@ def _by_marks(body: Json) -> Owner | None:
 def _by_manager(body: Json) -> Owner | None:
     managers = managers_of(body)
     name = next((m.name for m in managers if m.foreign and writes_all(m, managers)), None)
-    if name is None:
+    return _named(name, f"writes as the field manager {name}") if name else None
+
+
+def _by_label(body: Json) -> Owner | None:
+    """Believe the `managed-by` label, in a dump that says nothing else about its writers."""
+    name = str(labels(body).get(_MANAGED_BY) or "")
+    if not name or name.lower().startswith(_ONLY_RENDER) or has_our_marks(body):
         return None
+    if managers_of(body) or made_by_a_person(body):
+        return None
+    return _named(name, f"labels it as managed by {name}")
+
+
+def _named(name: str, clue: str) -> Owner:
     if name.lower().startswith(("terraform", "hashicorp")):
         steps = "Run `terraform state rm` for it, and take it out of the configuration."
         return Owner(Tool.TERRAFORM, "", steps)
-    if name.startswith("pulumi-kubernetes-"):
+    if name.startswith("pulumi"):
         steps = "Run `pulumi state delete` for it in that stack, and take it out of that program."
         return Owner(Tool.PULUMI, "", steps)
-    steps = f"Find what writes as the field manager {name}, and stop it without deleting anything."
+    steps = f"Find what {clue}, and stop it without deleting anything."
     return Owner(Tool.OTHER, name, steps)
 
 
@@ -219,17 +249,20 @@ def _marked_fields(body: Json) -> Iterator[tuple[FieldPath, str]]:
         rollouts = "argo-rollouts.argoproj.io/managed-by-rollouts"
         yield ("spec", "selector", "rollouts-pod-template-hash"), "Argo Rollouts"
         yield ("metadata", "annotations", rollouts), "Argo Rollouts"
-    if pod := pod_path(body) or (dig(body, "spec", "template", "spec") and ("spec", "template")):
+    if any_pod_template(body) and (pod := pod_path(body)) != ():
+        pod = pod or ("spec", "template")
         reloaded = "reloader.stakater.com/last-reloaded-from"
         yield (*pod, "metadata", "annotations", reloaded), "Reloader"
         for container in maps_at(body, *pod, "spec", "containers"):
             for name in (each.get("name") for each in maps_at(container, "env")):
                 if str(name).startswith("STAKATER_"):
-                    env = (*pod, "spec", "containers", Item.named(container.get("name")), "env")
-                    yield (*env, Item.named(name)), "Reloader"
+                    own = Item.named(container.get("name"))
+                    yield (*pod, "spec", "containers", own, "env", Item.named(name)), "Reloader"
     if any(key.startswith("cert-manager.io/inject-") for key in annotations(body)):
-        hooks = [("webhooks", Item.named(each.get("name"))) for each in maps_at(body, "webhooks")]
-        for hook in (*hooks, ("spec", "conversion", "webhook")):
+        hooks: list[FieldPath] = [
+            ("webhooks", Item.named(each.get("name"))) for each in maps_at(body, "webhooks")
+        ]
+        for hook in [*hooks, ("spec", "conversion", "webhook")]:
             yield (*hook, "clientConfig", "caBundle"), "cert-manager"
         yield ("spec", "caBundle"), "cert-manager"
 
@@ -260,6 +293,6 @@ def _is_key(path: FieldPath) -> bool:
 
 def _last_applied(body: Json) -> object:
     try:
-        return json.loads(annotations(body).get(_LAST_APPLIED) or "{}")
+        return json.loads(annotations(body).get(LAST_APPLIED) or "{}")
     except ValueError:
         return {}
