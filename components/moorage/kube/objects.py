@@ -73,10 +73,14 @@ class Ref:
     def built_in(self) -> bool:
         return self.kind in BUILT_IN and BUILT_IN[self.kind].rpartition("/")[0] == self.group
 
+    @property
+    def typed(self) -> str:
+        """The kind, with its group unless it is built in."""
+        return self.kind if self.built_in or not self.group else f"{self.kind}.{self.group}"
+
     def __str__(self) -> str:
         """Part of resource names, so stored data."""
-        kind = self.kind if self.built_in or not self.group else f"{self.kind}.{self.group}"
-        return "/".join(part for part in (kind, self.namespace, self.name) if part)
+        return "/".join(part for part in (self.typed, self.namespace, self.name) if part)
 
 
 def dig(data: Any, *path: str | int) -> Any:

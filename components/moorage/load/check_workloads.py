@@ -32,6 +32,7 @@ def judge_files(stack: Stack) -> tuple[list[Problem], list[Problem]]:
     for declared in stack.objects.values():
         if pod_spec(declared.template) is not None:
             errors += _rules(stack, declared)
+        if declared.ref.typed != "Secret":
             bodies = (declared.template, *declared.variants.values())
             warnings += filter(None, [passwords_in(declared.ref, bodies, declared.place)])
         if declared.mode != "observed":
