@@ -294,7 +294,7 @@ def test_what_a_second_run_leaves_as_it_is_gets_a_warning(folder):
 
 
 def test_copies_that_no_override_can_give_back_are_refused(folder):
-    items = {"west": [{"name": "a"}], "east": [{"name": "a"}, {"$patch": "delete"}]}
+    items = {name: [{"name": name}, {"$patch": "delete"}] for name in ("west", "east")}
     flags = []
     for name, own in items.items():
         body = new("example.org/v1", "Widget", "one", "shop", spec={"items": own})

@@ -7,8 +7,9 @@ from pathlib import Path
 from moorage.base.problems import CannotRun, Json, Problem, warning
 from moorage.discovery.aks_specs import discover as discover_aks
 from moorage.discovery.entries import Extension, Found, extension, found_in, unplaced
-from moorage.discovery.grouping import drop_unused, groups_of, set_aside
+from moorage.discovery.grouping import drop_misplaced, drop_unused, groups_of, set_aside
 from moorage.discovery.inventory import Inventory
+from moorage.discovery.leftovers import left_to_controllers, made_by_hand
 from moorage.discovery.relations import Users, users_of
 from moorage.discovery.skipping import Scope
 from moorage.discovery.sources import Progress, Source, take_stock
@@ -62,11 +63,13 @@ def discover(files: StackFiles, request: Request, progress: Progress) -> Outcome
     users = relate(files, inventory)
     found = [found_in(inventory, group) for group in groups_of(inventory, users, declared)]
     _extend(files, inventory, outcome, list(sources))
-    outcome.workloads = files.add_workloads(
-        found, lambda each: "observed" if each.owners else "managed"
-    )
+    outcome.workloads = files.add_workloads(found, lambda each: each.mode)
     outcome.skipped, outcome.files = inventory.skipped, files.files()
-    outcome.warnings += password_warnings(inventory, found)
+    outcome.warnings += [
+        *inventory.warnings,
+        *made_by_hand(inventory),
+        *warnings_about(inventory, found),
+    ]
     for name in sorted(set(request.scope.namespaces) - inventory.namespaces) if sources else ():
         outcome.warnings.append(
             warning(
@@ -84,6 +87,7 @@ def relate(files: StackFiles, inventory: Inventory) -> Users:
     """Also takes out of the inventory what belongs to no workload."""
     declared = files.stack.objects if files.stack else {}
     set_aside(inventory)
+    drop_misplaced(inventory, declared)
     bodies = {ref: [each.template] for ref, each in declared.items()}
     users = users_of(
         bodies | {ref: list(inventory.bodies(ref).values()) for ref in inventory.copies}
@@ -92,13 +96,11 @@ def relate(files: StackFiles, inventory: Inventory) -> Users:
     return users
 
 
-def password_warnings(inventory: Inventory, found: list[Found]) -> list[Problem]:
-    warnings = (
-        passwords_in(ref, inventory.bodies(ref).values(), None)
-        for each in found
-        for ref in each.group
-    )
-    return list(filter(None, warnings))
+def warnings_about(inventory: Inventory, found: list[Found]) -> list[Problem]:
+    """Warn of the credentials and the controllers' fields in new workloads."""
+    refs = [ref for each in found for ref in each.group]
+    passwords = (passwords_in(ref, inventory.bodies(ref).values(), None) for ref in refs)
+    return [*filter(None, passwords), *left_to_controllers(inventory, refs)]
 
 
 def _sources(files: StackFiles, request: Request) -> dict[str, Source]:

@@ -60,8 +60,9 @@ def _in_their_namespaces(documents: list[Document], scope: Scope) -> list[Docume
         elif ref.built_in:
             whole_cluster = cluster_scoped(ref.kind)
         else:
+            stored = any(meta.get(key) for key in ("uid", "resourceVersion", "creationTimestamp"))
             # A server always fills in the namespace of a kind that has one.
-            whole_cluster = not ref.namespace and (cluster_scoped(ref.kind) or "uid" in meta)
+            whole_cluster = not ref.namespace and (cluster_scoped(ref.kind) or stored)
         namespace = "" if whole_cluster else ref.namespace or default
         body = {**document.data, "metadata": {**meta, "namespace": namespace}}
         placed.append(document if namespace == ref.namespace else replace(document, data=body))

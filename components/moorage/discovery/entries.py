@@ -4,16 +4,18 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from moorage.base.problems import CannotRun, Json, Problem
-from moorage.discovery.folding import Folded, fold, override_for
+from moorage.discovery.folding import Folded, can_become, fold, override_for
 from moorage.discovery.grouping import Group
 from moorage.discovery.inventory import Inventory
 from moorage.kube.comparing import differences
-from moorage.kube.objects import Ref, replicas, with_replicas
+from moorage.kube.objects import Ref, cluster_scoped, replicas, with_replicas
+from moorage.kube.patching import same
+from moorage.kube.retention import retained
 from moorage.kube.writers import KUBECTL, Owner
 from moorage.model.division import divide
 from moorage.model.rendering import variant
 from moorage.model.stack import Declared
-from moorage.model.workload_config import WorkloadConfig
+from moorage.model.workload_config import Mode, WorkloadConfig
 
 
 @dataclass(frozen=True)
@@ -24,11 +26,19 @@ class Found:
     folded: Folded
     owners: list[Owner]
     """The tools, other than kubectl, that write it today."""
+    controllers: list[str]
+    """Those that write fields of it which Karmada would erase."""
+
+    @property
+    def mode(self) -> Mode:
+        return "observed" if self.owners or self.controllers else "managed"
 
     def entry(self, manifests: object, mode: str) -> Json:
         overrides = {"overrides": self.folded.overrides} if self.folded.overrides else {}
+        whole = {r.typed for r in self.group if not (r.namespace or cluster_scoped(r.kind))}
         return {
             "manifests": manifests,
+            **({"clusterScoped": sorted(whole)} if whole else {}),
             "mode": mode,
             "placement": self.folded.placement,
             **overrides,
@@ -48,7 +58,14 @@ class Extension:
 def found_in(inventory: Inventory, group: Group) -> Found:
     copies = {ref: inventory.bodies(ref) for ref in group}
     owners = sorted({o for ref in group for o in inventory.owners(ref)} - {KUBECTL}, key=str)
-    found = Found(group, fold(copies, inventory.autoscaled), owners)
+    controllers = {
+        each.writer
+        for ref in group
+        for copy in inventory.copies[ref].values()
+        for each in copy.controlled
+        if not retained(copy.body, each.path)
+    }
+    found = Found(group, fold(copies, inventory.autoscaled), owners, sorted(controllers))
     _verify(found, copies)
     return found
 
@@ -66,6 +83,9 @@ def extension(declared: list[Declared], inventory: Inventory, cluster: str) -> E
         return f"it has overrides for {cluster} already"
     bodies = {each.ref: inventory.copies[each.ref][cluster].body for each in declared}
     templates = {each.ref: each.template for each in declared}
+    for ref, template in templates.items():
+        if not (ref.built_in or can_become(template, bodies[ref])):
+            return f"no override can say what {ref} holds there"
     scalable = [each for each in declared if replicas(each.template) is not None]
     if len(scalable) > 1:
         return "several of its objects scale"
@@ -101,12 +121,10 @@ def _verify(found: Found, copies: dict[Ref, dict[str, Json]]) -> None:
         for cluster, body in bodies.items():
             rendered = variant(template, config, cluster, is_main=False)
             rendered = with_replicas(rendered, shares[cluster]) if shares else rendered
-            if wrong := differences(rendered, body):
-                message = (
-                    f"{ref} in {cluster} cannot be written as an override: {wrong[0].describe()}."
-                )
-                raise CannotRun(
-                    Problem(
-                        "cannot-fold", str(ref), None, message, f"Leave it out with --skip '{ref}'."
-                    )
-                )
+            wrong = [each.describe() for each in differences(rendered, body)]
+            if not (wrong or ref.built_in or same(rendered, body)):
+                wrong = ["it has a null that another copy lacks, and in a patch null removes"]
+            if wrong:
+                message = f"{ref} in {cluster} cannot be written as an override: {wrong[0]}."
+                fix = f"Make the copies alike there, or leave it out with --skip '{ref}'."
+                raise CannotRun(Problem("cannot-fold", str(ref), None, message, fix))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from moorage.base.problems import Json
 from moorage.kube.cleaning import has_node_ports, without_node_ports
-from moorage.kube.objects import MAX_REPLICAS, Ref, replicas, with_replicas
-from moorage.kube.patching import patch_between, same
+from moorage.kube.objects import MAX_REPLICAS, Ref, built_in_kind, replicas, with_replicas
+from moorage.kube.patching import merge, patch_between, same
 
 Copies = Mapping[Ref, Mapping[str, Json]]
 """For each object of a workload, its body in each cluster. Only the first can scale."""
@@ -57,7 +57,18 @@ def _most_common(bodies: list[Json]) -> Json:
     votes = [
         sum(same(shape, other) if shape is not other else 1 for other in shapes) for shape in shapes
     ]
+    if not built_in_kind(bodies[0]):
+        # A patch can remove a null and cannot add one, so the template has to hold them all.
+        votes = [
+            count if all(can_become(shape, other) for other in shapes) else 0
+            for shape, count in zip(shapes, votes, strict=True)
+        ]
     return candidates[votes.index(max(votes))]
+
+
+def can_become(template: Json, body: Json) -> bool:
+    """Whether a patch can turn a template into exactly this body."""
+    return same(merge(template, patch_between(template, body)), body)
 
 
 def _without_count(body: Json) -> Json:

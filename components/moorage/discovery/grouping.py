@@ -2,21 +2,22 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import replace
 
 from moorage.discovery.inventory import Inventory
 from moorage.discovery.relations import Users
-from moorage.discovery.skipping import SECRET
-from moorage.kube.objects import BUILT_IN, Ref, dig, maps_at
+from moorage.discovery.skipping import BY_HAND, MADE_BY_THE_CLUSTER, SECRET
+from moorage.kube.objects import BUILT_IN, Ref, any_pod_template, dig, maps_at
 from moorage.kube.references import needs
 
 Group = list[Ref]
 """A workload's objects. It is named after the first."""
 
 _RUNS_PODS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "Pod")
-# Each kind comes after those that it can serve.
+# The built-in kinds that can be there for another object's sake.
 _SERVING = (
     *("Service", "ConfigMap", "PersistentVolumeClaim", "ServiceAccount"),
-    *("HorizontalPodAutoscaler", "ScaledObject", "PodDisruptionBudget", "NetworkPolicy", "Ingress"),
+    *("HorizontalPodAutoscaler", "PodDisruptionBudget", "NetworkPolicy", "Ingress"),
     *("RoleBinding", "ClusterRoleBinding", "Role", "ClusterRole"),
 )
 _ONLY_IF_USED = {
@@ -29,6 +30,8 @@ _RANKS = {kind: rank for rank, kind in enumerate(BUILT_IN)}
 
 def set_aside(inventory: Inventory) -> None:
     """Skip what only its neighbours show to be no part of a workload."""
+    inventory.leave_counts()
+    _mark_endpoints(inventory)
     claims: dict[tuple[str, str], set[str]] = {}
     for ref, copies in list(inventory.copies.items()):
         for cluster, copy in copies.items():
@@ -49,6 +52,27 @@ def set_aside(inventory: Inventory) -> None:
             inventory.drop(ref, "A StatefulSet makes it from its claim template", made_in)
 
 
+def _mark_endpoints(inventory: Inventory) -> None:
+    """The cluster fills the Endpoints of a Service only if that has a selector."""
+    for ref, copies in inventory.copies.items():
+        if ref.built_in and ref.kind == "Service":
+            endpoints = Ref.named("Endpoints", ref.namespace, ref.name, "v1")
+            made = inventory.skipped.get((endpoints, MADE_BY_THE_CLUSTER), [])
+            for name, copy in copies.items():
+                if name in made and not dig(copy.body, "spec", "selector"):
+                    made.remove(name)
+                    inventory.skip(endpoints, BY_HAND, [name])
+            if not made:
+                inventory.skipped.pop((endpoints, MADE_BY_THE_CLUSTER), None)
+
+
+def drop_misplaced(inventory: Inventory, declared: Collection[Ref]) -> None:
+    """Skip an object of the whole cluster that the files have already, but in a namespace."""
+    placed = {replace(ref, namespace="") for ref in declared if ref.namespace and not ref.built_in}
+    for ref in placed & inventory.copies.keys() - set(declared):
+        inventory.drop(ref, "It is declared with a namespace; name its kind under `clusterScoped`")
+
+
 def drop_unused(inventory: Inventory, users: Users, declared: Collection[Ref]) -> None:
     """Objects of the whole cluster are taken only for the sake of a workload."""
     for kind, reason in _ONLY_IF_USED.items():
@@ -66,18 +90,21 @@ def groups_of(inventory: Inventory, users: Users, declared: Collection[Ref]) -> 
     """
     heads: dict[Ref, Ref] = {}
     groups: dict[Ref, Group] = {}
-    new = (ref for ref in inventory.copies if ref not in declared)
-    for ref in sorted(new, key=lambda ref: (_turn(ref), ref)):
-        served = (
-            user for user in users.get(ref, ()) if user in inventory.copies or user in declared
-        )
-        head, *others = {heads.get(user, user) for user in served} or {ref}
+
+    def served_by(ref: Ref) -> list[Ref]:
+        return sorted(u for u in users.get(ref, ()) if u in inventory.copies or u in declared)
+
+    new = sorted((ref for ref in inventory.copies if ref not in declared), key=_file_order)
+    serving = {ref: served_by(ref) if _can_serve(inventory, ref) else [] for ref in new}
+    for ref in _served_first(serving):
+        head, *others = {heads.get(user, user) for user in serving[ref]} or {ref}
         joins = (
-            ref.kind in _SERVING
-            and not others
+            not others
             and head in groups
             and inventory.copies[head].keys() == inventory.copies[ref].keys()
             and inventory.owners(head) == inventory.owners(ref)
+            # An override finds its object by kind and name.
+            and not any((each.kind, each.name) == (ref.kind, ref.name) for each in groups[head])
         )
         heads[ref] = head if joins else ref
         groups.setdefault(heads[ref], []).append(ref)
@@ -88,8 +115,25 @@ def runs_pods(ref: Ref) -> bool:
     return ref.built_in and ref.kind in _RUNS_PODS
 
 
-def _turn(ref: Ref) -> int:
-    return _SERVING.index(ref.kind) + 1 if ref.kind in _SERVING else 0 if not runs_pods(ref) else -1
+def _can_serve(inventory: Inventory, ref: Ref) -> bool:
+    if ref.built_in:
+        return ref.kind in _SERVING
+    return not any(map(any_pod_template, inventory.bodies(ref).values()))
+
+
+def _served_first(serving: dict[Ref, list[Ref]]) -> list[Ref]:
+    """Order objects so that each follows those that it serves. A circle is cut anywhere."""
+    seen: set[Ref] = set()
+    order = []
+    pending = [(ref, False) for ref in reversed(serving)]
+    while pending:
+        ref, is_due = pending.pop()
+        if is_due:
+            order.append(ref)
+        elif ref in serving and ref not in seen:
+            seen.add(ref)
+            pending += [(ref, True), *((user, False) for user in serving[ref])]
+    return order
 
 
 def _file_order(ref: Ref) -> tuple[int, Ref]:

@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from moorage.base.problems import Json, Problem, Refused, refuse_if_any, suggest, warning
-from moorage.discovery.discover import Outcome, password_warnings, relate
+from moorage.discovery.discover import Outcome, relate, warnings_about
 from moorage.discovery.editing import put
 from moorage.discovery.entries import Extension, Found, extension, found_in, unplaced
 from moorage.discovery.grouping import groups_of, runs_pods
 from moorage.discovery.inventory import Inventory
+from moorage.discovery.leftovers import made_by_hand
 from moorage.discovery.relations import Users
 from moorage.discovery.skipping import Scope
 from moorage.discovery.sources import Progress, Source, take_stock
@@ -112,12 +113,14 @@ def promote(
     )
     _validate(files, outcome)
     outcome.files = files.files()
-    outcome.warnings += [*password_warnings(inventory, found), *_other_owners(outcome.workloads)]
+    outcome.warnings += [*warnings_about(inventory, found), *_other_owners(outcome.workloads)]
     outcome.skipped = {
         key: names
         for key, names in inventory.skipped.items()
-        if whole or users.get(key[0], set()) & refs
+        if (whole and key[0].namespace) or users.get(key[0], set()) & refs
     }
+    named = {str(ref) for ref, _ in outcome.skipped}
+    outcome.warnings += [each for each in made_by_hand(inventory) if each.subject in named]
     return outcome
 
 
@@ -132,9 +135,8 @@ def _find(inventory: Inventory, kind: str, name: str, clusters: list[str]) -> Re
         )
     ref = min(filter(named, inventory.copies), key=lambda each: not each.built_in, default=None)
     if ref is None and (skipped := next((key for key in inventory.skipped if named(key[0])), None)):
-        raise Refused(
-            Problem("cannot-promote", name, None, f"{skipped[0]} cannot be promoted. {skipped[1]}.")
-        )
+        message = f"{skipped[0]} cannot be promoted. {skipped[1]}."
+        raise Refused(Problem("cannot-promote", name, None, message))
     if lacking := [
         cluster for cluster in clusters if not ref or cluster not in inventory.copies[ref]
     ]:

@@ -1,12 +1,13 @@
 """What `discover` and `promote` took, who writes it today, and what they left out."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from moorage.base.problems import counted
 from moorage.discovery import skipping
 from moorage.discovery.discover import Outcome
 from moorage.discovery.entries import Found
-from moorage.kube.writers import Owner
+from moorage.kube.objects import Ref
+from moorage.kube.writers import KUBECTL, Owner
 from moorage.model.workload_config import Mode
 from moorage.reports.text import one_line, table
 
@@ -26,7 +27,7 @@ def discovery_text(outcome: Outcome, verbose: bool, mode: Mode | None = None) ->
     if not parts:
         parts.append("Nothing is new.")
     if not mode:
-        parts += _ways_to_let_go(outcome)
+        parts += [*_ways_to_let_go(outcome), *_ways_to_share(outcome)]
     if outcome.skipped:
         parts.append(_skipped(outcome, verbose))
     return "\n\n".join(parts)
@@ -37,8 +38,8 @@ def _row(key: str, found: Found, mode: Mode | None) -> tuple[str, ...]:
     weights = [f"{name}:{count}" for name, count in placement.get("weights", {}).items()]
     return (
         key,
-        mode or ("observed" if found.owners else "managed"),
-        ", ".join(map(str, found.owners)) or "kubectl",
+        mode or found.mode,
+        ", ".join([*map(str, found.owners or [KUBECTL]), *found.controllers]),
         " ".join(weights or placement["clusters"]),
         " ".join(found.folded.overrides) or "-",
         " ".join(f"{ref.kind}/{ref.name}" for ref in found.group),
@@ -58,15 +59,43 @@ def _ways_to_let_go(outcome: Outcome) -> list[str]:
     ]
 
 
+def _ways_to_share(outcome: Outcome) -> list[str]:
+    shared: dict[str, list[str]] = defaultdict(list)
+    for key, found in outcome.workloads.items():
+        for controller in found.controllers:
+            shared[controller].append(key)
+    return [
+        one_line(f"{controller} writes fields of {', '.join(keys)}. To take over:")
+        + "\n  Set `mode: managed`, which leaves those fields to it."
+        "\n  Before you federate, make it stop writing them: Karmada would erase them."
+        for controller, keys in shared.items()
+    ]
+
+
 def _skipped(outcome: Outcome, verbose: bool) -> str:
-    by_reason = defaultdict(list)
+    by_reason: dict[str, dict[Ref, list[str]]] = defaultdict(dict)
     for (ref, reason), clusters in sorted(outcome.skipped.items()):
-        by_reason[reason].append(f"    {one_line(str(ref))} in {', '.join(clusters)}")
+        by_reason[reason][ref] = clusters
     lines = ["Skipped:"]
-    for reason, named in sorted(by_reason.items()):
-        brief = reason in _TOO_MANY_TO_NAME and len(named) > _NAMED_AT_MOST and not verbose
+    for reason, found in sorted(by_reason.items()):
+        kinds = Counter(ref.typed for ref in found)
+        brief = set() if verbose else _only_counted(reason, kinds)
+        lines.append(
+            f"  {reason}: {counted(len(found), 'object')}{' (-v names them)' * bool(brief)}"
+        )
         lines += [
-            f"  {reason}: {counted(len(named), 'object')}{' (-v names them)' if brief else ''}"
+            f"    {one_line(str(ref))} in {', '.join(clusters)}"
+            for ref, clusters in found.items()
+            if ref.typed not in brief
         ]
-        lines += [] if brief else named
+        if brief:
+            lines.append("    " + ", ".join(f"{kinds[kind]} {kind}" for kind in sorted(brief)))
     return "\n".join(lines)
+
+
+def _only_counted(reason: str, kinds: Counter[str]) -> set[str]:
+    """Choose the kinds whose objects would drown the report."""
+    if reason in _TOO_MANY_TO_NAME:
+        return set(kinds) if kinds.total() > _NAMED_AT_MOST else set()
+    many = {kind for kind, count in kinds.items() if count > _NAMED_AT_MOST}
+    return many if reason == skipping.NOT_TAKEN else set()

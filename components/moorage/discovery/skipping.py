@@ -4,14 +4,16 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from moorage.base.problems import Json
+from moorage.discovery.finished import has_finished
 from moorage.kube import karmada_api
+from moorage.kube.cleaning import portable
+from moorage.kube.field_managers import made_by_a_person
 from moorage.kube.objects import (
     Ref,
     annotations,
     built_in_kind,
     dig,
     labels,
-    maps_at,
     system_namespace,
 )
 from moorage.kube.writers import Owner, Tool
@@ -20,12 +22,22 @@ SECRET = "A Secret is referenced, never copied"
 MADE_BY_A_CONTROLLER = "A controller makes it from its owner"
 SYSTEM = "It is in a system namespace"
 MADE_BY_THE_CLUSTER = "The cluster makes it"
+NOT_TAKEN = "Discovery does not take this kind"
+BY_HAND = "The cluster usually makes it, but someone else wrote or edited this one"
 _ADD_ON_NAMESPACES = frozenset(
     {"aks-command", "aks-istio-egress", "aks-istio-ingress", "aks-istio-system"}
     | {"app-routing-system", "calico-system", "tigera-operator"}
 )
 _RUNTIME_KINDS = frozenset(
     {"ControllerRevision", "EndpointSlice", "Endpoints", "Event", "Lease", "Node", "PodMetrics"}
+    | {"CertificateSigningRequest", "CSINode", "CSIStorageCapacity"}
+    | {"IPAddress", "VolumeAttachment"}
+)
+# Kubernetes marks the objects that it makes and keeps up.
+_KEPT_UP = frozenset(
+    {"kubernetes.io/bootstrapping", "kube-aggregator.kubernetes.io/automanaged"}
+    | {"apf.kubernetes.io/autoupdate-spec", "kubernetes.io/config.mirror"}
+    | {"control-plane.alpha.kubernetes.io/leader"}
 )
 _GIVEN = frozenset(
     {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
@@ -90,16 +102,16 @@ def reason_to_skip(ref: Ref, body: Json, owner: Owner, scope: Scope) -> str | No
     if owner.tool is Tool.ADD_ON:
         return "An AKS add-on owns it; change it through the cluster's spec"
     if _made_by_the_cluster(ref, body):
-        return MADE_BY_THE_CLUSTER
+        return BY_HAND if _edited(ref, body) else MADE_BY_THE_CLUSTER
     if karmada_api.OWNER in annotations(body) or labels(body).get("karmada.io/system") == "true":
         return "It is part of Karmada's installation"
     if kind == "StorageClass" or (ref.group, ref.kind) == ("", "PersistentVolume"):
         return "Storage belongs to its cluster"
     if not kind and not is_custom(ref.group, ref.kind):
-        return "Discovery does not take this kind"
+        return NOT_TAKEN
     if dig(body, "metadata", "deletionTimestamp"):
         return "It is being deleted"
-    if _finished(kind, body):
+    if has_finished(body):
         return "It has finished, and would run again if it were declared and then cleaned up"
     if kind == "ConfigMap" and labels(body).get("owner") == "helm":
         return "It is Helm's record of a release"
@@ -111,16 +123,20 @@ def _made_by_the_cluster(ref: Ref, body: Json) -> bool:
         (ref.kind in _RUNTIME_KINDS and not is_custom(ref.group, ref.kind))
         or (ref.built_in and (ref.kind, ref.name) in _GIVEN)
         or str(ref) == "Service/default/kubernetes"
-        or "kubernetes.io/bootstrapping" in labels(body)
-        or "kubernetes.io/config.mirror" in annotations(body)
-        or "control-plane.alpha.kubernetes.io/leader" in annotations(body)
+        or (ref.kind == "PriorityClass" and ref.name.startswith("system-"))
+        or not _KEPT_UP.isdisjoint((*labels(body), *annotations(body)))
     )
 
 
-def _finished(kind: str | None, body: Json) -> bool:
-    if kind == "Pod":
-        return dig(body, "status", "phase") in ("Succeeded", "Failed")
-    return kind == "Job" and any(
-        each.get("type") in ("Complete", "Failed") and each.get("status") == "True"
-        for each in maps_at(body, "status", "conditions")
-    )
+def _edited(ref: Ref, body: Json) -> bool:
+    """Tell whether an object of the sort that the cluster makes is someone else's work."""
+    if ref.kind == "ServiceAccount":
+        own = portable(body)
+        return bool(
+            own.keys() - {"apiVersion", "kind", "metadata"} or annotations(own) or labels(own)
+        )
+    if ref.kind == "EndpointSlice" and (ref.namespace, ref.name) != ("default", "kubernetes"):
+        maker = labels(body).get("endpointslice.kubernetes.io/managed-by", "")
+        return not maker.endswith(".k8s.io")
+    # A node is labelled by hand and is the cluster's all the same.
+    return bool(ref.namespace) and ref.kind != "Event" and made_by_a_person(body)

@@ -1,11 +1,12 @@
 """Kubernetes objects out of files and folders, as people and kubectl save them."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from moorage.base.document import Document, KeyPath, read_documents
+from moorage.base.document import Document, KeyPath, parse_documents, read_text
 from moorage.base.problems import Json, Place, Problem, Refused, in_file, refuse_if_any, suggest
 from moorage.kube.objects import BUILT_IN, MAX_REPLICAS, SCALABLE, built_in_kind, dig, pod_path
 
@@ -41,6 +42,8 @@ _FREE_FORM = frozenset(
 )
 _SPELLINGS = {(version, kind.lower()): kind for kind, version in BUILT_IN.items()}
 _NOT_LOOKED_INTO = ("status", "managedFields")
+# JSON may hold these as they are, while YAML takes them for line breaks or rejects them.
+_PLAIN_IN_JSON_ONLY = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
 
 def read_objects(path: Path, label: str, wanted_at: Place | None = None) -> list[Document]:
@@ -57,13 +60,25 @@ def read_objects(path: Path, label: str, wanted_at: Place | None = None) -> list
     problems: list[Problem] = []
     for file, name in files:
         try:
-            objects += [
-                each for one in read_documents(file, name, wanted_at) for each in unpacked(one)
-            ]
+            text = _escaped_if_json(read_text(file, name, wanted_at))
+            objects += [each for one in parse_documents(text, name) for each in unpacked(one)]
         except Refused as error:
             problems += error.problems
+    # Its patches are no objects either, and errors about them would hide the cause.
+    refuse_if_any(filter(None, map(_kustomization, objects)))
     refuse_if_any([*problems, *(problem for each in objects for problem in malformed(each))])
     return objects
+
+
+def _escaped_if_json(text: str) -> str:
+    """Spell a JSON text so that the YAML parser reads the same values."""
+    if not (text.lstrip().startswith(("{", "[")) and _PLAIN_IN_JSON_ONLY.search(text)):
+        return text
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+    return _PLAIN_IN_JSON_ONLY.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def unpacked(document: Document) -> Iterator[Document]:
@@ -85,6 +100,9 @@ def unpacked(document: Document) -> Iterator[Document]:
 def malformed(document: Document) -> Iterator[Problem]:
     """What moorage itself relies on. The API server checks the rest in the preview."""
     body = document.data
+    if kustomization := _kustomization(document):
+        yield kustomization
+        return
     for path in (("apiVersion",), ("kind",), ("metadata", "name")):
         value = dig(body, *path)
         if not (isinstance(value, str) and value):
@@ -131,6 +149,17 @@ def malformed(document: Document) -> Iterator[Problem]:
             fix,
         )
     yield from _misshapen(document)
+
+
+def _kustomization(document: Document) -> Problem | None:
+    """Refuse kustomize's own file, which may leave out its apiVersion and its kind."""
+    file, version = Path(document.file), dig(document.data, "apiVersion")
+    by_name = version is None and file.stem.lower() == "kustomization"
+    if not (by_name or str(version).startswith("kustomize.config.k8s.io/")):
+        return None
+    message = "This is a kustomization, and the files beside it are not yet what it deploys."
+    fix = f"Save the output of `kubectl kustomize {file.parent}` to a file, and name that file."
+    return in_file("wrong-kind", document.at(), message, fix)
 
 
 def _misshapen(document: Document) -> Iterator[Problem]:

@@ -70,6 +70,13 @@ class WorkloadReader:
         ):
             kind = (str(dig(spec, "group")), str(dig(spec, "names", "kind")))
             self._scopes[kind] = dig(spec, "scope") == "Cluster"
+        whole, kinds = workload.config.cluster_scoped, {Ref.of(d.data).typed for d in documents}
+        for index, named in enumerate(whole):
+            if documents and (named not in kinds or "." not in named):
+                message = f'{workload.key} has no custom resource of the kind "{named}".'
+                fix = suggest(named, (each for each in kinds if "." in each)) or "Remove this."
+                place = workload.entry.at("clusterScoped", index)
+                self.loader.refuse("idle-setting", workload.key, place, message, fix)
         for document in documents:
             body, ref = content(document.data), Ref.of(document.data)
             if ref.kind in _NOT_MANIFESTS and ref.group in ("", "policy.karmada.io"):
@@ -81,7 +88,7 @@ class WorkloadReader:
                 self.namespaces[ref.name] = body
             else:
                 guess = cluster_scoped(ref.kind) and (ref.built_in or not ref.namespace)
-                if self._scopes.get((ref.group, ref.kind), guess):
+                if ref.typed in whole or self._scopes.get((ref.group, ref.kind), guess):
                     body["metadata"].pop("namespace", None)
                 else:
                     body["metadata"].setdefault("namespace", default)

@@ -74,6 +74,8 @@ class WorkloadConfig(Section):
     manifests: Annotated[list[Any], BeforeValidator(_listed)] = Field(default_factory=list)
     """Paths, or the objects themselves."""
     namespace: str = "default"
+    cluster_scoped: Names = Field(default_factory=list)
+    """The custom kinds that have no namespace, as `Kind.group`."""
     mode: Mode = "managed"
     placement: Placement | None = None
     scheduling: Scheduling | None = None
