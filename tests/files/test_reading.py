@@ -60,10 +60,42 @@ def test_a_typed_list_gives_its_items_their_kind(tmp_path):
     assert read_objects(tmp_path / "f", "f")[0].data == OBJECTS[0]
 
 
-def test_json_escapes_beyond_the_basic_plane(tmp_path):
-    body = config_map("web", note="\U0001f680")
-    (tmp_path / "f").write_text(json.dumps(body))
-    assert read_objects(tmp_path / "f", "f")[0].data == body
+ODD = "\U0001f680\x85\u2028\u2029\ufeff\x7f\x80\x9f\uffff"
+
+
+@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@given(st.lists(st.sampled_from([*ODD, *' \n\t"\\a', "\\ud83d\\ude80"])).map("".join))
+def test_json_and_generated_yaml_carry_every_character(text):
+    data = {"note": text, f"key{text[:9]}": 1}
+    raw, escaped = (json.dumps(data, ensure_ascii=each) for each in (False, True))
+    found = parse_documents("\n---\n".join([raw, escaped, as_yaml(data)]), "f")
+    assert [(each.data, each.line) for each in found] == [(data, 1), (data, 3), (data, 5)]
+
+
+@pytest.mark.parametrize("odd", ODD, ids=ascii)
+@pytest.mark.parametrize("form", ['"{}"', "'{}'", "{}", "|-\n  {}"])
+@pytest.mark.parametrize("around", ["x{}y", "x {}y", "x{} y", "x{}\ty"])
+def test_yaml_with_an_odd_character_is_read_exactly_or_refused_at_its_line(odd, form, around):
+    value = around.format(odd)
+    text = f"a: 1\nb: {form.format(value)}\nc: 2\n"
+    line = text.count("\n") - 1
+    try:
+        (found,) = parse_documents(text, "f")
+    except Refused as refusal:
+        assert refusal.problems[0].place.line in (line, line + 1)
+    else:
+        assert (found.data, found.at("c").line) == ({"a": 1, "b": value, "c": 2}, line + 1)
+
+
+def test_a_line_separator_is_read_as_kubectl_writes_it():
+    (found,) = parse_documents("a: 'x\u2028  y'\nb: |\n  x\u2029  y\n  z\nc: 1\n", "f")
+    assert found.data == {"a": "x\u2028y", "b": "x\u2029y\nz\n", "c": 1}
+    assert found.at("c").line == 5
+
+
+def test_only_json_has_its_escapes_joined():
+    text = "{a: '\\ud83d\\ude80'}"
+    assert parse_documents(text, "f")[0].data == {"a": "\\ud83d\\ude80"}
 
 
 @pytest.mark.parametrize(
@@ -71,6 +103,7 @@ def test_json_escapes_beyond_the_basic_plane(tmp_path):
     [
         (b"a: 1\nb: caf\xe9\n", "f:2: This is not UTF-8 text", "bad-encoding"),
         (b"name: 1\nb: \x00\n", "f:2: The file holds a control character", "bad-encoding"),
+        ('a: 1\nb: "x\x85y"\n'.encode(), r"f:2: .*U\+0085", "bad-encoding"),
         (b"a: 1\na: 2\n", 'f:2: "a" is already set on line 1', "duplicate-key"),
         (b"a:\n\tb: 1\n", "f:2: This is not valid YAML", "invalid-yaml"),
         (b"a: {{ .Values.x }}\n", "f:1: This key is not text", "invalid-yaml"),

@@ -2,13 +2,17 @@
 
 import json
 import re
+import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from moorage.base.codes import Code
+from moorage.base.json_text import yaml_safe
 from moorage.base.problems import Place, Problem, Refused, in_file
 
 MAX_BYTES = 256 * 2**20
@@ -27,7 +31,11 @@ _WORDS: dict[str, bool | None] = {
 }
 _INTEGER = re.compile(r"[-+]?(0x[0-9a-fA-F]{1,32}|0o?[0-7]{1,32}|0|[1-9][0-9]{0,31})")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+\.[0-9]*|[0-9]+(?=[eE]))([eE][-+]?[0-9]{1,2})?")
-_SURROGATES = re.compile(r"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
+_ODD_SPACE = re.compile(r"[\xa0\u2000-\u200d\u202f\u205f\u2060\u3000\ufeff]")
+_SEPARATORS = "\u2028\u2029"
+# YAML takes these three for line breaks. It changes the first, and drops the spaces around the
+# others, which kubectl writes unescaped only before an indentation.
+_LOSSY_BREAK = re.compile(r"[\x85\u2028\u2029](?:(?<=\x85)|(?<=[ \t].)|(?= ?\t| [^ ]))")
 
 
 class WrittenFloat(float):
@@ -107,13 +115,13 @@ def read_document(path: Path, label: str, wanted_at: Place | None = None) -> Doc
 
 
 def parse_documents(text: str, label: str) -> list[Document]:
-    if text.lstrip()[:1] in ("{", "["):
-        text = _SURROGATES.sub(_as_yaml_escape, text)
-    parser = yaml.CSafeLoader(text)
+    text = yaml_safe(text)
+    _refuse_lossy_break(text, label)
+    parser, numbers = yaml.CSafeLoader(text), _line_numbers(text)
     try:
-        return _Builder(parser, label).documents()
+        return _Builder(parser, label, numbers).documents()
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 0
+        line = numbers[error.problem_mark.line] if error.problem_mark else 0
         if "nesting depth" in str(error.problem):
             raise Refused(
                 in_file("file-too-large", Place(label, line), _TOO_DEEP, "Flatten it.")
@@ -125,7 +133,7 @@ def parse_documents(text: str, label: str) -> list[Document]:
         ) from None
     except yaml.reader.ReaderError as error:
         place = Place(label, text.encode().count(b"\n", 0, error.position) + 1)
-        fix = "Remove it, and save the file as UTF-8."
+        fix = "Remove it, or write it as an escape between double quotes. Save the file as UTF-8."
         raise Refused(
             in_file("bad-encoding", place, "The file holds a control character.", fix)
         ) from None
@@ -135,18 +143,36 @@ def parse_documents(text: str, label: str) -> list[Document]:
 
 def _likely_fix(text: str, line: int) -> str:
     """What pasting from a web page or a chat leaves in a file."""
-    nearby = text.split("\n", line)[max(line - 2, 0) : line]
-    if any(each.startswith("```") for each in nearby):
+    lines = text.split("\n", line)
+    if any(each.startswith("```") for each in lines[max(line - 2, 0) : line]):
         return "Remove the Markdown fence."
-    if any("\xa0" in each for each in nearby):
-        return "Replace the no-break space here or just above with a plain one."
-    return "Check the indentation (spaces, not tabs), quotes and colons here and just above."
+    general = "Check the indentation (spaces, not tabs), quotes and colons here and just above."
+    return odd_space_near(lines, line, line - 1) or general
 
 
-def _as_yaml_escape(match: re.Match[str]) -> str:
-    """JSON writes an emoji as two escapes, which YAML does not take."""
-    character = json.loads(f'"{match[0]}"')
-    return match[0] if character == "\\" else f"\\U{ord(character):08x}"
+def odd_space_near(lines: list[str], *numbers: int) -> str | None:
+    """Name the first character in these lines that looks like a space or nothing, but is text."""
+    for number in numbers:
+        if 0 < number <= len(lines) and (odd := _ODD_SPACE.search(lines[number - 1])):
+            name = f"{unicodedata.name(odd[0]).lower()} (U+{ord(odd[0]):04X})"
+            return f"Replace the {name} on line {number} with a plain space, or remove it."
+    return None
+
+
+def _refuse_lossy_break(text: str, label: str) -> None:
+    if found := _LOSSY_BREAK.search(text):
+        place, number = Place(label, text.count("\n", 0, found.start()) + 1), ord(found[0])
+        message = f"YAML would take the character U+{number:04X} here for a line break."
+        fix = f"Remove it, or write it as \\u{number:04x} between double quotes."
+        raise Refused(in_file("bad-encoding", place, message, fix))
+
+
+def _line_numbers(text: str) -> Sequence[int]:
+    """For each line that the parser counts, the number that an editor shows."""
+    if not any(each in text for each in _SEPARATORS):
+        return range(1, len(text) + 3)
+    breaks = re.findall(rf"\r\n|[\r\n{_SEPARATORS}]", text + "\n\n")
+    return list(accumulate((each not in _SEPARATORS for each in breaks), initial=1))
 
 
 def plain_scalar(text: str) -> Any:
@@ -167,9 +193,10 @@ def plain_scalar(text: str) -> Any:
 class _Builder:
     """Builds data from the parser's events, which lets it stop at a limit before any harm."""
 
-    def __init__(self, parser: Any, label: str) -> None:
+    def __init__(self, parser: Any, label: str, numbers: Sequence[int]) -> None:
         self.next_event = parser.get_event
         self.label = label
+        self.numbers = numbers
         self.anchors: dict[str, tuple[Any, Any, int]] = {}
         self.heights: dict[int, tuple[int, Any]] = {}
         self.values = 0
@@ -182,11 +209,14 @@ class _Builder:
                 root = self.next_event()
                 data, lines = self.value(root, 0)
                 if data is not None:
-                    found.append(Document(data, self.label, root.start_mark.line + 1, lines))
+                    found.append(Document(data, self.label, self.line(root), lines))
         return found
 
+    def line(self, event: Any) -> int:
+        return int(self.numbers[event.start_mark.line])
+
     def refuse(self, code: Code, event: Any, message: str, fix: str) -> Refused:
-        return Refused(in_file(code, Place(self.label, event.start_mark.line + 1), message, fix))
+        return Refused(in_file(code, Place(self.label, self.line(event)), message, fix))
 
     def value(self, event: Any, depth: int) -> tuple[Any, Any]:
         kind = type(event)
@@ -228,7 +258,7 @@ class _Builder:
         lines = {}
         while type(event := self.next_event()) is not yaml.SequenceEndEvent:
             item, inner = self.value(event, depth)
-            lines[len(items)] = (event.start_mark.line + 1, inner)
+            lines[len(items)] = (self.line(event), inner)
             items.append(item)
         return items, lines
 
@@ -240,7 +270,7 @@ class _Builder:
             if not isinstance(event, yaml.ScalarEvent):
                 fix = "Write it as plain text; quote a value that starts with a brace."
                 raise self.refuse("invalid-yaml", event, "This key is not text.", fix)
-            key, line = event.value, event.start_mark.line + 1 if event.start_mark else 0
+            key, line = event.value, self.line(event)
             item, inner = self.value(self.next_event(), depth)
             if key == "<<" and not event.style:
                 merged = item if isinstance(item, list) else [item]

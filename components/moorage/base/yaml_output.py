@@ -6,11 +6,10 @@ from typing import Any
 import yaml
 
 from moorage.base.document import WrittenFloat, plain_scalar
+from moorage.base.json_text import UNSAFE_IN_YAML
 
 # Text that kubectl or a YAML 1.2 reader would retype, although PyYAML would not.
 _AMBIGUOUS = re.compile(r"[yYnN]|[-+]?[0-9][0-9_]*|[-+]?0[box][0-9a-fA-F_]+")
-# Line breaks in YAML 1.1 and not in 1.2. Only an escape means the same to both.
-_OTHER_BREAKS = re.compile("[\x85\u2028\u2029]")
 
 
 class _Dumper(yaml.CSafeDumper):
@@ -20,7 +19,7 @@ class _Dumper(yaml.CSafeDumper):
 
 def _represent_text(dumper: Any, text: str) -> Any:
     style = None
-    if _OTHER_BREAKS.search(text):
+    if UNSAFE_IN_YAML.search(text):
         style = '"'
     elif "\n" in text:
         style = "|"
