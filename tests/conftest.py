@@ -138,7 +138,7 @@ def folder(tmp_path):
 def fake_api():
     """Makes loopback API servers that answer what the test says."""
     made = []
-    yield lambda: made.append(FakeApi()) or made[-1]
+    yield lambda tls=None: made.append(FakeApi(tls)) or made[-1]
     for each in made:
         each.close()
 

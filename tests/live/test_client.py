@@ -3,9 +3,12 @@
 import pytest
 
 from moorage.base.problems import CannotRun
+from moorage.kube.objects import Ref
+from moorage.live.client import ApiError
 from moorage.live.parallel import in_parallel
 from moorage.live.waiting import wait_until
 from moorage.live.workloads.read import list_in, read_kinds
+from sandbox.api import new
 from tests.support.codes import raises
 from tests.support.fake_api import listing
 from tests.support.objects import config_map
@@ -93,3 +96,51 @@ def test_every_clusters_failure_is_reported(fake_api):
 def test_a_wait_is_bounded_and_says_what_it_waited_for():
     with raises("timed-out", "for the pods: web is not ready", CannotRun):
         wait_until(lambda: ["web is not ready"], "the pods", 0, "Look.")
+
+
+def test_a_5xx_is_waited_out_only_if_the_server_asks_for_that(served):
+    client, answers, asked = served
+    later, body = (503, {}, {"Retry-After": "0"}), config_map("web")
+    answers += [later, page("a"), later, (201, body), (503, {}), *[later] * 6]
+    assert (names(client.list("v1", "Pod")), client.create(body)) == (["a"], body)
+    for sent in (5, 11):
+        with raises("api-error", "503"):
+            client.list("v1", "Pod")
+        assert len(asked) == sent
+
+
+def test_an_apply_carries_every_string_through_a_yaml_parser(served):
+    client, answers, asked = served
+    odd = "\U0001f680 \x85 \u2028 \u2029 \ufeff \x7f \x80 \x9f \uffff \x00 \\ud83d\\ude80 é"
+    body = config_map("web", **{"text": odd, odd: "key"})
+    answers += [(200, {})] * 2
+    client.apply(body, "test")
+    client.create(body)
+    assert [each.body for each in asked] == [body, body]
+
+
+def test_a_delete_can_be_a_dry_run(served):
+    client, answers, asked = served
+    answers += [(200, {}), (404, {})]
+    client.remove(Ref.of(config_map("web")), dry_run=True)
+    client.remove(Ref.of(config_map("web")))
+    assert [(each.method, "dryRun=All" in each.url) for each in asked] == [
+        ("DELETE", True),
+        ("DELETE", False),
+    ]
+
+
+def test_the_server_is_asked_what_this_identity_may_do(fake_api):
+    api = fake_api()
+    api.denied, client = {"delete"}, api.client()
+    role = Ref.of(new("rbac.authorization.k8s.io/v1", "ClusterRole", "read"))
+    assert client.may("update", Ref.of(config_map("web")))
+    assert not client.may("delete", role)
+    keys = ("verb", "group", "resource", "namespace", "name")
+    assert [[each[key] for key in keys] for each in api.reviews] == [
+        ["update", "", "configmaps", "shop", "web"],
+        ["delete", "rbac.authorization.k8s.io", "clusterroles", "", "read"],
+    ]
+    api.respond = lambda _: (500, {})
+    with raises("api-error", "500", ApiError):
+        client.may("delete", role)

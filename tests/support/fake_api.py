@@ -3,8 +3,11 @@
 import json
 import threading
 from dataclasses import dataclass
+from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
+
+import yaml
 
 from moorage.kube.objects import BUILT_IN, cluster_scoped
 from moorage.live.client import Client
@@ -20,7 +23,7 @@ KINDS = BUILT_IN | {
 class Request:
     method: str
     url: str
-    headers: dict
+    headers: Message
     body: dict | None
 
     @property
@@ -29,9 +32,14 @@ class Request:
 
 
 class FakeApi:
-    """`answer` maps a request to a status and a body. By default it takes the next of `answers`."""
+    """`answer` maps a request to a status, a body and perhaps headers.
 
-    def __init__(self):
+    By default it takes the next of `answers`. Access reviews go to `reviews` in place of
+    `requests`, and are allowed unless their verb is in `denied`. `tls` is a server's SSLContext.
+    """
+
+    def __init__(self, tls=None):
+        self.reviews, self.denied = [], set()
         self.answers, self.requests, self.kinds = [], [], dict(KINDS)
         self.answer = lambda _: self.answers.pop(0)
         fake = self
@@ -39,12 +47,14 @@ class FakeApi:
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-                request = Request(
-                    self.command, self.path, dict(self.headers), json.loads(sent or "null")
-                )
-                status, body = fake.respond(request)
+                is_yaml = sent and self.headers["Content-Type"].endswith("yaml")
+                data = yaml.load(sent, yaml.CSafeLoader) if is_yaml else json.loads(sent or "null")
+                request = Request(self.command, self.path, self.headers, data)
+                status, body, *more = fake.respond(request)
                 self.send_response(status)
-                self.send_header("Retry-After", "0")
+                usual = {"Retry-After": "0"} if status == 429 else {}
+                for name, value in (more[0] if more else usual).items():
+                    self.send_header(name, value)
                 self.end_headers()
                 self.wfile.write(json.dumps(body).encode())
 
@@ -54,7 +64,9 @@ class FakeApi:
                 pass
 
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server.server_port}"
+        if tls:
+            self.server.socket = tls.wrap_socket(self.server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server.server_port}"
         threading.Thread(target=self.server.serve_forever, args=(0.01,), daemon=True).start()
 
     def respond(self, request):
@@ -65,6 +77,9 @@ class FakeApi:
         ]
         if resources:
             return 200, {"resources": resources}
+        if request.path == "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews":
+            self.reviews.append(asked := request.body["spec"]["resourceAttributes"])
+            return 201, request.body | {"status": {"allowed": asked["verb"] not in self.denied}}
         self.requests.append(request)
         return self.answer(request)
 

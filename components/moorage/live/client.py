@@ -1,40 +1,29 @@
-"""A small client for any kind of object, on the official one's authentication and transport."""
+"""A small client for any kind of object. Several threads may use one at once."""
 
 import builtins
-import copy
 import json
-import logging
-import threading
 from typing import Any
 from urllib.parse import quote, urlencode
 
 import urllib3
-from kubernetes.client import Configuration
-from kubernetes.client.rest import RESTClientObject
-from kubernetes.config.kube_config import KubeConfigLoader
 
 from moorage.base.codes import Code
+from moorage.base.json_text import as_yaml_safe_json
 from moorage.base.problems import CannotRun, Json, Place, Problem
-from moorage.kube.objects import Ref
+from moorage.kube.objects import Ref, dig
+from moorage.live.exec_plugin import LoginFailed
+from moorage.live.transport import ATTEMPTS, Transport
 
 PAGE_SIZE = 500
-_TIMEOUT = urllib3.Timeout(connect=10, read=60)
-_ATTEMPTS = 6
 _REHEARSAL = "?dryRun=All&fieldValidation=Strict"
+_AUTHORIZATION = "authorization.k8s.io/v1"
+_REVIEWS = f"/apis/{_AUTHORIZATION}/selfsubjectaccessreviews"
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _OTHER_FAILURE: tuple[Code, str] = ("api-error", "")
 _REFUSALS: dict[int, tuple[Code, str]] = {
     401: ("cannot-log-in", "Log in again, or renew the credentials."),
     403: ("forbidden", "Grant this identity the permissions in docs/permissions.md."),
 }
-# The loader shares temporary files between clients, and reports through the root logger.
-_LOADING = threading.Lock()
-
-
-class _Retry(urllib3.Retry):
-    def is_retry(self, method: str, status_code: int, has_retry_after: bool = False) -> bool:
-        """A throttled request was not carried out, so any method may be sent again."""
-        return status_code == 429
 
 
 class ApiError(CannotRun):
@@ -50,8 +39,10 @@ class Client:
         self.name = name
         self._place = place
         self._resources: dict[str, dict[str, Json]] = {}
-        self._settings = self._load(kubeconfig)
-        self._pool = RESTClientObject(self._settings).pool_manager
+        try:
+            self._transport = Transport(kubeconfig)
+        except LoginFailed as failure:
+            raise self._cannot_log_in(failure) from None
 
     def serves(self, api_version: str, kind: str) -> bool:
         return kind in self._kinds(api_version)
@@ -86,7 +77,7 @@ class Client:
                 page = self._request("GET", url, f"list {kind} objects", headers=headers)
             except ApiError as error:
                 # An expired token: pages of two moments could miss an object, so start over.
-                if error.status != 410 or (restarts := restarts + 1) == _ATTEMPTS:
+                if error.status != 410 or (restarts := restarts + 1) == ATTEMPTS:
                     raise
                 items, token = [], ""
                 continue
@@ -112,8 +103,18 @@ class Client:
     def amend(self, ref: Ref, merge_patch: Json) -> Json:
         return self.patch(ref.api_version, ref.kind, ref.name, ref.namespace, merge_patch)
 
-    def remove(self, ref: Ref) -> None:
-        self.delete(ref.api_version, ref.kind, ref.name, ref.namespace)
+    def remove(self, ref: Ref, *, dry_run: bool = False) -> None:
+        self.delete(ref.api_version, ref.kind, ref.name, ref.namespace, dry_run=dry_run)
+
+    def may(self, verb: str, ref: Ref) -> bool:
+        """Whether the server authorizes this identity to do that. Admission has no say in it."""
+        resource = self._resource(ref.api_version, ref.kind)
+        group, _, version = ref.api_version.rpartition("/")
+        asked = {"verb": verb, "group": group, "version": version, "resource": resource["name"]}
+        asked |= {"name": ref.name, "namespace": ref.namespace if resource["namespaced"] else ""}
+        review = {"apiVersion": _AUTHORIZATION, "kind": "SelfSubjectAccessReview"}
+        answer = self.post(_REVIEWS, review | {"spec": {"resourceAttributes": asked}})
+        return dig(answer, "status", "allowed") is True
 
     def create(self, body: Json, dry_run: bool = False) -> Json:
         path = self._path(body["apiVersion"], body["kind"], body["metadata"].get("namespace"))
@@ -143,10 +144,18 @@ class Client:
         url = f"{path}{_REHEARSAL + '&' if dry_run else '?'}fieldManager={manager}&force=true"
         return self._request("PATCH", url, f"apply {body['kind']}", body, headers)
 
-    def delete(self, api_version: str, kind: str, name: str, namespace: str | None = None) -> None:
+    def delete(
+        self,
+        api_version: str,
+        kind: str,
+        name: str,
+        namespace: str | None = None,
+        *,
+        dry_run: bool = False,
+    ) -> None:
         # A Job's pods are orphaned unless the policy is named.
         path = f"{self._path(api_version, kind, namespace, name)}?propagationPolicy=Background"
-        self._unless_missing("DELETE", path, kind)
+        self._unless_missing("DELETE", f"{path}&dryRun=All" if dry_run else path, kind)
 
     def _unless_missing(self, method: str, path: str, kind: str) -> Json | None:
         try:
@@ -157,14 +166,14 @@ class Client:
             raise
 
     def _kinds(self, api_version: str) -> dict[str, Json]:
-        if api_version not in self._resources:
+        if (kinds := self._resources.get(api_version)) is None:
             found = self._unless_missing("GET", _root(api_version), api_version)
             if found is None:
                 return {}
-            self._resources[api_version] = {
+            kinds = self._resources[api_version] = {
                 each["kind"]: each for each in found["resources"] if "/" not in each["name"]
             }
-        return self._resources[api_version]
+        return kinds
 
     def _resource(self, api_version: str, kind: str) -> Json:
         if resource := self._kinds(api_version).get(kind):
@@ -208,64 +217,24 @@ class Client:
     def _send(self, method: str, path: str, body: Json | None, headers: dict[str, str]) -> Any:
         sent = {"Accept": "application/json", "Content-Type": "application/json", **headers}
         sent["User-Agent"] = "moorage"
-        sent |= {auth["key"]: auth["value"] for auth in self._settings.auth_settings().values()}
+        # The server reads the body of an apply as YAML.
+        text = None if body is None else as_yaml_safe_json(body).encode()
+        repeatable = method in ("GET", "PUT", "DELETE") or _REHEARSAL in path or path == _REVIEWS
         try:
-            return self._pool.request(
-                method,
-                self._settings.host.rstrip("/") + path,
-                body=None if body is None else json.dumps(body),
-                headers=sent,
-                timeout=_TIMEOUT,
-                retries=_Retry(
-                    total=None,
-                    connect=1,
-                    read=1,
-                    other=1,
-                    status=_ATTEMPTS - 1,
-                    backoff_factor=0.1,
-                    retry_after_max=30,
-                    raise_on_status=False,
-                ),
-                redirect=False,
-            )
+            return self._transport.send(method, path, text, sent, repeatable)
+        except LoginFailed as failure:
+            raise self._cannot_log_in(failure) from None
         except urllib3.exceptions.HTTPError as error:
             cause: BaseException = getattr(error, "reason", None) or error
-            message = (
-                f"Cannot reach {self.name} at {self._settings.host}: {cause.__cause__ or cause}."
-            )
+            server = self._transport.server
+            message = f"Cannot reach {self.name} at {server}: {cause.__cause__ or cause}."
             fix = "Check the route to it and its kubeconfig."
             raise CannotRun(Problem("unreachable", self.name, self._place, message, fix)) from None
 
-    def _load(self, kubeconfig: Json) -> Any:
-        settings = Configuration()
-        failures = _Failures()
-        with _LOADING:
-            logging.getLogger().addHandler(failures)
-            try:
-                KubeConfigLoader(copy.deepcopy(kubeconfig)).load_and_set(settings)
-            except Exception as error:
-                # Only its type: the loader's messages quote the kubeconfig.
-                failures.messages.append(f"the kubeconfig is not valid ({type(error).__name__})")
-            finally:
-                logging.getLogger().removeHandler(failures)
-        if failures.messages:
-            message = f"Cannot log in to {self.name}: {failures.messages[0]}."
-            raise CannotRun(
-                Problem("cannot-log-in", self.name, self._place, message, "Check that kubectl can.")
-            )
-        return settings
-
-
-class _Failures(logging.Handler):
-    """The official client only logs a failed exec plugin, and then goes on anonymously."""
-
-    def __init__(self) -> None:
-        super().__init__(logging.ERROR)
-        self.messages: builtins.list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.thread == threading.get_ident():
-            self.messages.append(record.getMessage().strip())
+    def _cannot_log_in(self, failure: LoginFailed) -> CannotRun:
+        message = f"Cannot log in to {self.name}: {failure}."
+        fix = "Check that kubectl can."
+        return CannotRun(Problem("cannot-log-in", self.name, self._place, message, fix))
 
 
 def _root(api_version: str) -> str:

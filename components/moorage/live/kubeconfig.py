@@ -7,6 +7,8 @@ from typing import Any
 
 from moorage.base.document import parse_documents, read_document
 from moorage.base.problems import CannotRun, Json, Place, Problem, Refused, suggest
+from moorage.kube.objects import dig, maps_at
+from moorage.live.exec_plugin import EXTENSION
 from moorage.model.access import KubeconfigSource, one_context
 
 _SUBJECT = "kubeconfig"
@@ -16,7 +18,7 @@ _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key")
 def resolve_kubeconfig(source: KubeconfigSource, base: Path, place: Place | None) -> Json:
     """`base` is the folder to which `path` is relative."""
     files = _read(source, base, place)
-    current = next((data.get("current-context") for data, _ in files), None)
+    current = next(filter(None, (data.get("current-context") for data, _ in files)), None)
     name = source.context or current
     if not name:
         raise Refused(
@@ -29,10 +31,14 @@ def resolve_kubeconfig(source: KubeconfigSource, base: Path, place: Place | None
             )
         )
     context, _ = _named(files, "context", name, place)
-    cluster = _inlined(*_named(files, "cluster", context.get("cluster"), place), place)
-    user = (
-        _inlined(*_named(files, "user", context["user"], place), place) if "user" in context else {}
-    )
+    written, folder = _named(files, "cluster", context.get("cluster"), place)
+    cluster, user = _inlined(written, folder, place), {}
+    if context.get("user"):
+        user = _inlined(*_named(files, "user", context["user"], place), place)
+    # Other extensions are tools' notes, whose timestamps would change the state.
+    for_plugin = [each for each in maps_at(written, "extensions") if each.get("name") == EXTENSION]
+    if for_plugin and dig(user, "exec", "provideClusterInfo"):
+        cluster["extensions"] = for_plugin
     if not cluster.get("server"):
         raise Refused(
             Problem(
