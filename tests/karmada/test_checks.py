@@ -38,6 +38,12 @@ def keys():
     [
         ({"version": "v1.8.0"}, "is too old", "karmada-version"),
         ({"version": "1.18.1"}, "Write it like v1.18.1", "karmada-version"),
+        ({"version": "v1.17.1"}, "Use v1.17.3 or later", "karmada-version"),
+        (
+            {"values": {"etcd": {"internal": {"replicaCount": 3}}}},
+            "etcd.mode to external",
+            "reserved-chart-value",
+        ),
         ({"host": "hots"}, 'Did you mean "host"?', "unknown-cluster"),
         ({"endpoint": "karmada:443"}, "not an address", "invalid-value"),
         ({"endpoint": "https://karmada"}, "443 is not a node port", "invalid-value"),
@@ -79,6 +85,18 @@ def test_a_wrong_setting_gets_its_line_and_a_fix(tmp_path, settings, said, code)
     assert said in caused(code, refusal.value.problems)
     assert "hunter2" not in str(refusal.value)
     assert all(each.place.line and each.fix for each in refusal.value.problems)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"version": "v1.17.3"},
+        {"version": "v1.17.0", "values": {"etcd": {"internal": {"image": {"tag": "3.5.16-0"}}}}},
+        {"values": {"etcd": {"internal": {"replicaCount": 1}}}},
+    ],
+)
+def test_an_etcd_that_can_start_is_accepted(tmp_path, settings):
+    assert load(tmp_path, **settings).control_plane
 
 
 def test_the_descheduler_is_said_to_do_nothing_for_pull_members(tmp_path):

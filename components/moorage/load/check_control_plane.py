@@ -9,16 +9,14 @@ from urllib.parse import urlsplit
 
 from moorage.base.document import Document, KeyPath, read_document
 from moorage.base.problems import Problem, Refused, suggest, warning
+from moorage.kube import names
+from moorage.kube.objects import dig
 from moorage.model.control_plane import chart, karmada_versions
 from moorage.model.control_plane.plane_config import ControlPlaneConfig, Membership
 
 _BLOCK = "moorage:controlPlane"
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _DNS_NAME = rf"{_DNS_LABEL}(\.{_DNS_LABEL})*"
-_LABEL_VALUE = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-_LABEL_RULE = (
-    "Use at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end."
-)
 _API_PORT = 5443
 _NODE_PORTS = range(30000, 32768)
 _KARMADA_TAINTS = ("cluster.karmada.io/not-ready", "cluster.karmada.io/unreachable")
@@ -64,26 +62,26 @@ def _membership(name: str, cluster: Membership, doc: Document) -> Iterator[Probl
         *((("taints", index, "value"), taint.value) for index, taint in enumerate(cluster.taints)),
     ]
     for path, value in values:
-        if value and not re.fullmatch(_LABEL_VALUE, value):
+        if value and not names.is_label_value(value):
             yield Problem(
                 "invalid-value",
                 name,
                 doc.at(*path),
                 f'Karmada rejects "{value}" as a value.',
-                _LABEL_RULE,
+                names.LABEL_RULE,
             )
     keys: list[tuple[KeyPath, str]] = [
         *((("labels", key), key) for key in cluster.labels),
         *((("taints", index, "key"), taint.key) for index, taint in enumerate(cluster.taints)),
     ]
     for path, key in keys:
-        if not re.fullmatch(rf"({_DNS_NAME}/)?{_LABEL_VALUE}", key):
+        if not names.is_label_key(key):
             yield Problem(
                 "invalid-value",
                 name,
                 doc.at(*path),
                 f'Karmada rejects "{key}" as a key.',
-                _LABEL_RULE,
+                names.LABEL_RULE,
             )
     seen = set()
     for index, taint in enumerate(cluster.taints):
@@ -187,6 +185,7 @@ def _installed(
             "Use `join: push`.",
         )
     yield from _version(config, doc)
+    yield from _etcd(config, doc)
     yield from _addresses(config, doc)
     yield from _service(config, doc)
     yield from _sources(config, doc, base)
@@ -222,6 +221,27 @@ def _version(config: ControlPlaneConfig, doc: Document) -> Iterator[Problem]:
         yield Problem(
             "karmada-version", _BLOCK, doc.at("version"), message, f"Write it like {spelled}."
         )
+
+
+def _etcd(config: ControlPlaneConfig, doc: Document) -> Iterator[Problem]:
+    """What keeps the chart's own etcd from running."""
+    if dig(config.values, "etcd", "mode") == "external":
+        return
+    count = dig(config.values, "etcd", "internal", "replicaCount")
+    if count not in (None, 1, "1"):
+        message = "The chart's etcd starts only with one replica: each would wait for the others."
+        fix = "Remove it. For more, run etcd yourself and set values.etcd.mode to external."
+        place = doc.at("values", "etcd", "internal", "replicaCount")
+        yield Problem("reserved-chart-value", _BLOCK, place, message, fix)
+    own_image = dig(config.values, "etcd", "internal", "image", "tag")
+    mended = karmada_versions.BROKEN_ETCD_PROBE.get(config.version)
+    if mended and not own_image and not chart.is_local(config.chart):
+        message = (
+            f"The chart of Karmada {config.version} probes etcd with a shell that its image "
+            "lacks, so etcd restarts every few minutes."
+        )
+        fix = f"Use {mended} or later."
+        yield Problem("karmada-version", _BLOCK, doc.at("version"), message, fix)
 
 
 def _addresses(config: ControlPlaneConfig, doc: Document) -> Iterator[Problem]:

@@ -16,6 +16,7 @@ from moorage.plan.control_plane import member_rbac
 from moorage.plan.control_plane.cluster_object import secret_names, wanted_cluster
 from moorage.plan.control_plane.member_rbac import manifest
 from moorage.plan.control_plane.record import Registration, Traits
+from moorage.plan.control_plane.route import INSECURE, route_of
 from moorage.plan.resource_names import CONTROL_PLANE
 
 _TOKEN_SECONDS = 60
@@ -132,7 +133,7 @@ def _copied_tokens(link: Link) -> list[tuple[Client, Json]]:
     copies = [(link.control_plane, admin), (link.control_plane, impersonator)]
     if link.host:
         token = base64.b64decode(_token(link, member_rbac.ESTIMATOR)["token"]).decode()
-        kubeconfig = _token_kubeconfig(link.registration.api_endpoint, authorities, token)
+        kubeconfig = _token_kubeconfig(link.registration, authorities, token)
         data = {"kubeconfig": base64.b64encode(as_json_text(kubeconfig).encode()).decode()}
         copies.append((link.host, link.estimator_secret | {"data": data}))
     return copies
@@ -146,8 +147,11 @@ def _authorities(link: Link, issued: dict[str, str]) -> str:
     return base64.b64encode(b"".join(bundle)).decode()
 
 
-def _token_kubeconfig(server: str | None, authorities: str, token: str) -> Json:
-    cluster = {"server": server, "certificate-authority-data": authorities}
+def _token_kubeconfig(member: Registration, authorities: str, token: str) -> Json:
+    cluster = {"server": member.api_endpoint, **route_of(member)}
+    # Kubernetes' clients reject a kubeconfig that has both.
+    if INSECURE not in cluster:
+        cluster["certificate-authority-data"] = authorities
     return one_context("member", cluster, {"token": token})
 
 

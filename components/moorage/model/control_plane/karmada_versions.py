@@ -16,6 +16,8 @@ class Minor(NamedTuple):
 
 FLOOR = Minor(1, 16)
 NEWEST_TESTED = Minor(1, 18)
+BROKEN_ETCD_PROBE = dict.fromkeys(("v1.17.0", "v1.17.1", "v1.17.2"), "v1.17.3")
+"""Releases whose chart probes etcd with a shell that its image lacks, and the first mended one."""
 
 
 def minor_of(version: str) -> Minor | None:

@@ -7,6 +7,7 @@ from moorage.kube import karmada_api
 from moorage.model.control_plane.plane_config import Membership
 from moorage.plan.control_plane.member_rbac import manifest
 from moorage.plan.control_plane.record import Registration, Traits
+from moorage.plan.control_plane.route import INSECURE, PROXY, route_of
 
 READY = "Ready"
 _FIELDS = ("provider", "region", "zones")
@@ -39,6 +40,10 @@ def wanted_cluster(member: Registration, live: Json | None, before: Traits) -> J
         spec |= {"id": member.cluster_id, "syncMode": member.sync_mode}
         if member.sync_mode == "Push":
             spec["apiEndpoint"] = member.api_endpoint
+            if member.follows_route:
+                route = route_of(member)
+                _put(spec, "proxyURL", route.get(PROXY))
+                _put(spec, "insecureSkipTLSVerification", route.get(INSECURE))
             for key, name in secret_names(member.name).items():
                 spec[key] = {"namespace": karmada_api.CLUSTER_NAMESPACE, "name": name}
     return body

@@ -26,6 +26,7 @@ from moorage.plan.control_plane.record import (
     Registration,
     server_of,
 )
+from moorage.plan.control_plane.route import with_route
 from moorage.plan.control_plane.steps import ControlPlanePlan, Install, Release
 
 
@@ -130,7 +131,7 @@ def plan_member(
     member, before = now.members[name], now.recorded.members.get(name)
     adopted, estimated = now.is_adopted(name), has_estimator(now, name)
     pushed, pulls = member.join == "push" and not adopted, member.join == "pull" and not adopted
-    return Registration(
+    registration = Registration(
         name=name,
         sync_mode="Push" if member.join == "push" else "Pull",
         cluster_id=now.facts[name].cluster_id,
@@ -149,3 +150,4 @@ def plan_member(
         control_plane_kubeconfig=as_json_text(control_plane),
         host_kubeconfig=as_json_text(kubeconfigs[str(now.config.host)]) if estimated else None,
     )
+    return with_route(registration, before)

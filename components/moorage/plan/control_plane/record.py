@@ -52,6 +52,8 @@ class Registration(StoredModel):
     adopted: bool = False
     """It had joined before: its credentials are not ours, and it stays when we leave."""
     api_endpoint: str | None = None
+    follows_route: Literal[True] | None = None
+    """Karmada takes the proxy and the TLS setting from `kubeconfig`, which is secret."""
     traits: Traits = Field(default_factory=Traits)
     in_member: list[dict[str, Any]] = Field(default_factory=list)
     in_control_plane: list[dict[str, Any]] = Field(default_factory=list)
