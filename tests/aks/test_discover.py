@@ -128,6 +128,19 @@ def test_a_newer_pool_setting_is_reported_by_the_pools_name(tmp_path):
     assert yaml.safe_load(cluster.spec_text)["unknownSettings"] == ["pools.apps.future"]
 
 
+def test_a_newer_setting_that_is_off_or_at_its_default_is_not_reported(tmp_path):
+    idle = {
+        "enableFuture": False,
+        "futureProfile": {"enabled": False, "interval": "1h"},
+        "pools.apps.futureMode": "Disabled",
+        "storageProfile.diskCSIDriver": {"enabled": True, "version": "v1"},
+    }
+    assert "unknownSettings" not in from_file(tmp_path, edit(cluster_body(), idle)).spec_text
+    asked = idle | {"storageProfile.diskCSIDriver": {"enabled": True, "version": "v2"}}
+    spec = yaml.safe_load(from_file(tmp_path, edit(cluster_body(), asked)).spec_text)
+    assert spec["unknownSettings"] == ["storageProfile.diskCSIDriver.version"]
+
+
 def test_no_credential_reaches_the_spec(tmp_path):
     secrets = {
         "servicePrincipalProfile.secret": "hunter2",

@@ -140,6 +140,16 @@ MISTAKES = [
         'no config key "moorage:workload". Did you mean "moorage:workloads"?',
         "unknown-key",
     ),
+    (
+        {"clusters": reached(west="push") | {"twin": reached(west="pull")["west"]}},
+        "the same cluster as the member",
+        "same-cluster",
+    ),
+    (
+        {"entry": {"scheduling": {"pool": "apps", "nodeSelector": {"agentpool": "batch"}}}},
+        "pool",
+        "conflicting-settings",
+    ),
     ({"waitSeconds": "soon"}, "is not a duration", "invalid-value"),
     (
         {"secrets": {"shop/key": {"k": "hunter2"}}},
@@ -264,6 +274,32 @@ def test_every_error_comes_at_once_with_its_own_line(folder):
 def test_replicas_are_predicted(folder, written, said):
     stack(folder, **written)
     assert said in folder.moorage("check").stdout
+
+
+@pytest.mark.parametrize(("older", "kept"), [("batch", {}), ("apps", {"agentpool": "apps"})])
+def test_a_pool_replaces_the_older_label_unless_that_agrees(folder, older, kept):
+    body = deployment("web", pod={"nodeSelector": {"agentpool": older, "disk": "ssd"}})
+    stack(folder, {"scheduling": {"pool": "apps"}}, [body])
+    (rendered,) = folder.json("render", "--cluster", "west")
+    assert rendered["spec"]["template"]["spec"]["nodeSelector"] == kept | {
+        "disk": "ssd",
+        "kubernetes.azure.com/agentpool": "apps",
+    }
+
+
+@pytest.mark.parametrize(
+    ("plain", "pasted", "said"),
+    [
+        ("context: karmada", "context:\xa0karmada", "no-break space (U+00A0)"),
+        ("manifests:", "\u200bmanifests:", "zero width space (U+200B)"),
+    ],
+)
+def test_an_invisible_character_behind_an_error_is_named(folder, plain, pasted, said):
+    stack(folder)
+    text = folder.read(STACK)
+    line = text[: text.index(plain)].count("\n") + 1
+    folder.write(STACK, text.replace(plain, pasted))
+    assert f"{said} on line {line}" in folder.moorage("check", code=1).stderr
 
 
 def test_a_mode_never_changes_what_a_cluster_runs(folder):

@@ -7,7 +7,6 @@ from moorage.base.problems import Problem, warning
 from moorage.kube.credentials import (
     passwords_in,
 )
-from moorage.kube.node_filters import POOL_LABEL
 from moorage.kube.objects import (
     Ref,
     dig,
@@ -20,6 +19,7 @@ from moorage.model.policies.overriding import OverrideFails, matching
 from moorage.model.policies.selection import winning_policy
 from moorage.model.policies.templates import federate
 from moorage.model.rendering import autoscaler_conflict, rule_for
+from moorage.model.scheduling import POOL_LABELS
 from moorage.model.stack import Declared, Stack
 
 _HOSTNAME = "kubernetes.io/hostname"
@@ -118,7 +118,8 @@ def _rules(stack: Stack, declared: Declared) -> Iterator[Problem]:
                 message,
                 f"Use its system pool: `pool: {system}`.",
             )
-        if rule.pool and (rule.node_selector or {}).get(POOL_LABEL) not in (None, rule.pool):
+        named = {(rule.node_selector or {}).get(label) for label in POOL_LABELS}
+        if rule.pool and named - {None, rule.pool}:
             yield Problem(
                 "conflicting-settings",
                 key,

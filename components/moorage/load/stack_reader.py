@@ -1,18 +1,20 @@
 """Load a stack: every file that it names, validated, with all errors reported at once."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from moorage.base.document import Document, KeyPath, read_document
-from moorage.base.problems import Problem, closest, refuse_if_any, suggest, warning
+from moorage.base.problems import Problem, Refused, closest, refuse_if_any, suggest, warning
 from moorage.base.section import validate
 from moorage.kube.objects import Ref, dig
 from moorage.load import check_control_plane
 from moorage.load.aks_reader import load_aks
 from moorage.load.check_workloads import judge_files
 from moorage.load.loader import Loader
+from moorage.load.odd_spaces import with_odd_spaces
 from moorage.load.project import KEYS, NAMESPACE, Project, Secure, config_of, with_engine_values
 from moorage.load.workload_reader import WorkloadReader
 from moorage.model.aks.declared_cluster import AksModel
@@ -35,7 +37,10 @@ def load_stack(project: Project, name: str, config: Document | None = None) -> S
     config = config or project.read_config(name)
     loader = Loader(project.base, project.label_prefix)
     loader.problems += _credentials_in_clear(config)
-    return _StackReader(config, loader).read()
+    try:
+        return _StackReader(config, loader).read()
+    except Refused as error:
+        raise Refused(*with_odd_spaces(error.problems, project.root)) from None
 
 
 def load_with_engine(project: Project, name: str, text_of: Callable[[str], str | None]) -> Stack:
@@ -72,6 +77,7 @@ class _StackReader:
                 )
             )
         clusters = self.clusters(entries)
+        loader.problems += _joined_twice(clusters, entries)
         control_plane = self.control_plane(clusters, complete=len(clusters) == len(entries))
         aks = self.aks(clusters)
         # A cluster whose entry is wrong is still known, or each use of it would be an error too.
@@ -210,6 +216,23 @@ class _StackReader:
             )
             return 0
         return float(block.data or _DEFAULT_WAIT_SECONDS)
+
+
+def _joined_twice(
+    clusters: dict[str, ClusterConfig], entries: dict[str, Document]
+) -> Iterator[Problem]:
+    """Members with the same way to them. Live, each cluster's own id shows the others."""
+    seen: dict[tuple[str | None, str | None], str] = {}
+    for name, cluster in clusters.items():
+        if cluster.join and (source := cluster.kubeconfig) and not source.content:
+            way = (source.path and os.path.normpath(source.path), source.context)
+            if (first := seen.setdefault(way, name)) != name:
+                message = (
+                    f"{name} is the same cluster as the member {first}, and cannot join twice."
+                )
+                place = entries[name].at("kubeconfig", "context" if source.context else "path")
+                fix = "Name its own context, or keep one entry."
+                yield Problem("same-cluster", name, place, message, fix)
 
 
 def _stray_keys(config: Document) -> Iterator[Problem]:

@@ -8,6 +8,8 @@ from moorage.kube.node_filters import POOL_LABEL, REQUIRED, SPOT_LABELS, SPOT_TA
 from moorage.kube.objects import copied, dig, pod_spec
 from moorage.kube.patching import merge
 
+_OLDER_POOL_LABEL = "agentpool"
+POOL_LABELS = (POOL_LABEL, _OLDER_POOL_LABEL)
 CONTROL_PLANE_KEYS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 
 
@@ -44,6 +46,9 @@ def scheduled(body: Json, rule: Scheduling) -> Json:
     spec = pod_spec(result)
     assert spec is not None
     selector = (rule.node_selector or {}) | ({POOL_LABEL: rule.pool} if rule.pool else {})
+    # The older label would keep the pod in its old pool. If it agrees it stays, or pods restart.
+    if rule.pool and dig(spec, "nodeSelector", _OLDER_POOL_LABEL) not in (None, rule.pool):
+        selector.setdefault(_OLDER_POOL_LABEL, None)
     if selector:
         spec["nodeSelector"] = merge(spec.get("nodeSelector"), selector)
         if not spec["nodeSelector"]:

@@ -28,6 +28,8 @@ _PYTHON_TYPES: dict[ValueKind, type | tuple[type, ...]] = {
 }
 # The Azure CLI adds the first beside every id; the SDK's output types lack the second.
 _NEVER_SETTINGS = ("resourceGroup", "effectiveNoProxy")
+# What the Azure CLI's preview extension prints for every cluster.
+_DEFAULTS = {"diskcsidriver.version": "v1"}
 
 
 @dataclass(frozen=True)
@@ -71,8 +73,16 @@ def is_blank(value: object) -> bool:
     return value is None or value in ({}, [])
 
 
-def holds_nothing(value: object) -> bool:
-    return all(map(holds_nothing, value.values())) if isinstance(value, dict) else is_blank(value)
+def _asks_for_nothing(path: KeyPath, value: object) -> bool:
+    """Whether a setting is off or at its default, so that a write without it loses nothing."""
+    if isinstance(value, dict):
+        if any(folded(key) == "enabled" and item is False for key, item in value.items()):
+            return True
+        return all(_asks_for_nothing((*path, key), item) for key, item in value.items())
+    if isinstance(value, str):
+        default = _DEFAULTS.get(folded(dotted(path[-2:])))
+        return value.lower() in ("", "none", "disabled", "off", default)
+    return value is False or is_blank(value)
 
 
 def project(value: Any, shape: Shape, left: Leftovers | None = None, path: KeyPath = ()) -> Any:
@@ -97,7 +107,7 @@ def project(value: Any, shape: Shape, left: Leftovers | None = None, path: KeyPa
     for key, item in value.items():
         name = key if shape.kind == "map" else names.get(folded(key))
         if name is None:
-            if folded(key) not in read_only and not holds_nothing(item):
+            if folded(key) not in read_only and not _asks_for_nothing((*path, key), item):
                 left.unknown.append((*path, key))
         elif not is_blank(kept := project(item, shape.child(name), left, (*path, key))):
             result[name] = kept
