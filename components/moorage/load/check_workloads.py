@@ -9,15 +9,13 @@ from moorage.kube.credentials import (
 )
 from moorage.kube.objects import (
     Ref,
-    dig,
     node_ports,
     pod_spec,
-    system_namespace,
 )
+from moorage.load.check_federation import judge_federation
+from moorage.load.check_selectors import idle_selectors
 from moorage.model.policies.generated import propagation_policy
-from moorage.model.policies.overriding import OverrideFails, matching
 from moorage.model.policies.selection import winning_policy
-from moorage.model.policies.templates import federate
 from moorage.model.rendering import autoscaler_conflict, rule_for
 from moorage.model.scheduling import POOL_LABELS
 from moorage.model.stack import Declared, Stack
@@ -27,8 +25,8 @@ _HOSTNAME = "kubernetes.io/hostname"
 
 def judge_files(stack: Stack) -> tuple[list[Problem], list[Problem]]:
     """Errors, and warnings."""
-    errors = list(_port_collisions(stack))
-    warnings: list[Problem] = []
+    errors = [*_port_collisions(stack), *judge_federation(stack)]
+    warnings = list(idle_selectors(stack))
     for declared in stack.objects.values():
         if pod_spec(declared.template) is not None:
             errors += _rules(stack, declared)
@@ -38,7 +36,7 @@ def judge_files(stack: Stack) -> tuple[list[Problem], list[Problem]]:
         if declared.mode != "observed":
             errors += _autoscaling(stack, declared)
         if declared.mode == "federated":
-            errors += _federation(stack, declared)
+            errors += _other_policy(stack, declared)
             warnings += _leftovers(declared)
     return errors, list(dict.fromkeys(warnings))
 
@@ -48,20 +46,8 @@ def _autoscaling(stack: Stack, declared: Declared) -> Iterator[Problem]:
         yield conflict
 
 
-def _federation(stack: Stack, declared: Declared) -> Iterator[Problem]:
-    ref, mode = declared.ref, declared.workload.entry.at("mode")
-    if system_namespace(ref.namespace):
-        message = f"Karmada ignores the namespace {ref.namespace}, so {ref} cannot be federated."
-        yield Problem("cannot-federate", str(ref), mode, message, "Keep it `managed`.")
-    if ref.kind == "Job" and dig(declared.template, "spec", "ttlSecondsAfterFinished") is not None:
-        message = f"Karmada drops the ttlSecondsAfterFinished of {ref}."
-        yield Problem(
-            "cannot-federate",
-            str(ref),
-            mode,
-            message,
-            "Keep it `managed`, or remove that field first.",
-        )
+def _other_policy(stack: Stack, declared: Declared) -> Iterator[Problem]:
+    ref = declared.ref
     if stack.policies and not declared.policy:
         ours = propagation_policy(declared)
         chosen = winning_policy([ours, *(each.data for each in stack.policies)], declared.template)
@@ -70,14 +56,6 @@ def _federation(stack: Stack, declared: Declared) -> Iterator[Problem]:
             fix = "Remove `placement`, or take the object out of that policy."
             yield Problem(
                 "other-policy", str(ref), declared.workload.entry.at("placement"), message, fix
-            )
-    if matching(stack.override_policies, declared.template):
-        try:
-            federate(stack, declared).delivered(declared.variants)
-        except OverrideFails as failure:
-            place = next((d.at() for d in stack.policies if d.data is failure.policy), mode)
-            yield Problem(
-                "override-fails", str(ref), place, f"For {ref}, {failure}.", "Correct the path."
             )
 
 

@@ -7,6 +7,7 @@ from moorage.base.document import Document, KeyPath
 from moorage.base.problems import Json, Problem, Refused, in_file, refuse_if_any, suggest
 from moorage.base.section import validate
 from moorage.kube.cleaning import content, without_nulls
+from moorage.kube.names import is_subdomain
 from moorage.kube.objects import Ref, copied, dig, maps_at
 from moorage.model.policies.selection import API_VERSION, OVERRIDE_KINDS, PROPAGATION_KINDS
 
@@ -35,7 +36,14 @@ def checked(document: Document, members: Mapping[str, Json]) -> Document:
         body["metadata"].setdefault("namespace", "default")
     body["spec"] = without_nulls(body.get("spec") or {}, untouched="value")
     result = replace(document, data=body)
-    refuse_if_any([*_stray_keys(result), *_stray_selectors(result), *_strangers(result, members)])
+    refuse_if_any(
+        [
+            *_name(result),
+            *_stray_keys(result),
+            *_stray_selectors(result),
+            *_strangers(result, members),
+        ]
+    )
     return result
 
 
@@ -45,7 +53,7 @@ def with_safe_defaults(policy: Json, places_ours: bool) -> Json:
     spec = result["spec"]
     if namespace := result["metadata"].get("namespace"):
         for selector in maps_at(spec, "resourceSelectors"):
-            selector.setdefault("namespace", namespace)
+            selector["namespace"] = selector.get("namespace") or namespace
     if result["kind"] not in PROPAGATION_KINDS:
         return result
     spec.setdefault("preserveResourcesOnDeletion", True)
@@ -71,6 +79,13 @@ def suspended_clusters(policy: Json | None, clusters: tuple[str, ...]) -> list[s
     return list(dig(policy, "spec", "suspension", "dispatchingOnClusters", "clusterNames") or ())
 
 
+def _name(document: Document) -> Iterator[Problem]:
+    if not is_subdomain(name := document.data["metadata"]["name"]):
+        fix = "Use at most 253 lower-case letters, digits, dashes and dots."
+        place = document.at("metadata", "name")
+        yield in_file("invalid-name", place, f'"{name}" cannot name a policy.', fix)
+
+
 def _stray_keys(document: Document) -> Iterator[Problem]:
     for key in document.data.keys() - {"apiVersion", "kind", "metadata", "spec"}:
         yield in_file(
@@ -84,7 +99,7 @@ def _stray_keys(document: Document) -> Iterator[Problem]:
 def _stray_selectors(document: Document) -> Iterator[Problem]:
     own = document.data["metadata"].get("namespace")
     for index, selector in enumerate(maps_at(document.data, "spec", "resourceSelectors")):
-        if own and selector.get("namespace", own) != own:
+        if own and (selector.get("namespace") or own) != own:
             place = document.at("spec", "resourceSelectors", index, "namespace")
             message = f"{Ref.of(document.data)} cannot select in {selector['namespace']}."
             yield in_file(

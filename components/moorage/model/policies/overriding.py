@@ -1,7 +1,7 @@
 """What Karmada sends to a cluster once every override policy has had its turn."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import jsonpatch
@@ -9,7 +9,7 @@ import jsonpointer
 import yaml
 
 from moorage.base.problems import Json
-from moorage.base.yaml_output import as_yaml
+from moorage.kube import go_text
 from moorage.kube.objects import Ref, copied, maps_at, pod_path, pod_spec
 from moorage.model.policies.selection import OVERRIDE_KINDS, cluster_matches, specificity
 
@@ -17,7 +17,7 @@ _FAILURES = (
     jsonpatch.JsonPatchException,
     jsonpointer.JsonPointerException,
     yaml.YAMLError,
-    *(AttributeError, KeyError, TypeError, ValueError),
+    *(AttributeError, LookupError, RecursionError, TypeError, ValueError),
 )
 
 
@@ -39,15 +39,21 @@ def matching(policies: Iterable[Json], template: Json) -> list[Json]:
     return [rank[3] for rank in sorted(ranked, key=lambda rank: rank[:3])]
 
 
-def overridden(template: Json, policies: Iterable[Json], cluster: Json) -> Json:
-    result: Json = copied(template)
+def applied(template: Json, policies: Iterable[Json], cluster: Json) -> Iterator[tuple[Json, Json]]:
+    """The overriders that a template meets on its way to a cluster, each with its policy."""
     for policy in matching(policies, template):
         for rule in list(maps_at(policy, "spec", "overrideRules")) or [policy["spec"]]:
             if cluster_matches(rule.get("targetCluster"), cluster):
-                try:
-                    _apply(result, rule.get("overriders") or {})
-                except _FAILURES:
-                    raise OverrideFails(policy) from None
+                yield policy, rule.get("overriders") or {}
+
+
+def overridden(template: Json, policies: Iterable[Json], cluster: Json) -> Json:
+    result: Json = copied(template)
+    for policy, overriders in applied(template, policies, cluster):
+        try:
+            _apply(result, overriders)
+        except _FAILURES:
+            raise OverrideFails(policy) from None
     return result
 
 
@@ -73,17 +79,20 @@ def _apply(body: Json, overriders: Json) -> None:
     for rule in maps_at(overriders, "fieldOverrider"):
         text = jsonpointer.resolve_pointer(body, rule["fieldPath"])
         if rule.get("yaml"):
-            text = as_yaml(_sorted(_patched(yaml.safe_load(text), rule["yaml"], "subPath")))
+            text = go_text.write_yaml(_patched(go_text.read_yaml(text), rule["yaml"], "subPath"))
         else:
-            text = json.dumps(
-                _patched(json.loads(text), rule["json"], "subPath"), separators=(",", ":")
-            )
+            text = _patched_json(text, rule["json"])
         jsonpointer.set_pointer(body, rule["fieldPath"], text)
     _patched(body, overriders.get("plaintext") or [], "path")
 
 
-def _sorted(data: Any) -> Any:
-    return json.loads(json.dumps(data, sort_keys=True))
+def _patched_json(text: str, steps: list[Json]) -> str:
+    data = go_text.read_json(text)
+    # The control plane stores a policy's values with sorted keys.
+    for step in json.loads(json.dumps(steps, sort_keys=True)):
+        parents = jsonpointer.JsonPointer(step["subPath"]).parts[:-1]
+        data = _patched(go_text.opened(data, parents), [step], "subPath")
+    return go_text.write_json(data)
 
 
 def _patched(data: Any, steps: list[Json], path_key: str) -> Any:

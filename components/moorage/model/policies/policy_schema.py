@@ -5,9 +5,10 @@ A test compares the fields with Karmada's CRDs.
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StrictBool, StrictInt, model_validator
+from pydantic import AfterValidator, Field, StrictBool, StrictInt, model_validator
 
 from moorage.base.section import Section
+from moorage.kube import names
 from moorage.model.scheduling import Toleration
 
 Operator = Literal["add", "remove", "replace"]
@@ -20,14 +21,50 @@ def _need(condition: object, message: str) -> None:
         raise ValueError(message)
 
 
+def _label_key(key: str) -> str:
+    _need(names.is_label_key(key), f'"{key}" is not a valid key. {names.LABEL_RULE}')
+    return key
+
+
+def _label_value(value: str) -> str:
+    _need(names.is_label_value(value), f'"{value}" is not a valid value. {names.LABEL_RULE}')
+    return value
+
+
+def _label_keys(labels: dict[str, str]) -> dict[str, str]:
+    return {_label_key(key): value for key, value in labels.items()}
+
+
+def _annotations(entries: dict[str, str]) -> dict[str, str]:
+    for key in entries:
+        _need(names.is_label_key(key.lower()), f'"{key}" is not a valid key. {names.LABEL_RULE}')
+    size = sum(len(f"{key}{value}".encode(errors="replace")) for key, value in entries.items())
+    _need(size <= 256 * 2**10, "annotations hold at most 256 KiB. Shorten them.")
+    return entries
+
+
+LabelKey = Annotated[str, AfterValidator(_label_key)]
+LabelValue = Annotated[str, AfterValidator(_label_value)]
+Labels = Annotated[dict[str, LabelValue], AfterValidator(_label_keys)]
+
+
 class LabelTerm(Section):
-    key: str
+    key: LabelKey
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
-    values: list[str] = []
+    values: list[LabelValue] = []
+
+    @model_validator(mode="after")
+    def _can_match(self) -> Self:
+        """The webhook takes such a term, and Karmada then matches nothing with it."""
+        if self.operator in ("In", "NotIn"):
+            _need(self.values, f"{self.operator} needs values. Add some.")
+        else:
+            _need(not self.values, f"{self.operator} takes no values. Leave them out.")
+        return self
 
 
 class LabelSelector(Section):
-    match_labels: dict[str, str] = {}
+    match_labels: Labels = {}
     match_expressions: list[LabelTerm] = []
 
 
@@ -57,16 +94,19 @@ class Affinity(Section):
 
 
 class NamedAffinity(Affinity):
-    affinity_name: str
+    affinity_name: LabelKey
 
 
 class AffinityGroup(NamedAffinity):
     overflow_affinities: list[NamedAffinity] = []
 
     @model_validator(mode="after")
-    def _overflow_is_named_apart(self) -> Self:
-        names = [self.affinity_name, *(each.affinity_name for each in self.overflow_affinities)]
-        _need(len(set(names)) == len(names), "an affinityName repeats. Give each its own.")
+    def _overflow_is_consistent(self) -> Self:
+        used = [self.affinity_name, *(each.affinity_name for each in self.overflow_affinities)]
+        _need(len(set(used)) == len(used), "an affinityName repeats. Give each its own.")
+        if self.overflow_affinities:
+            own = self.cluster_names or self.exclude or self.field_selector or self.label_selector
+            _need(own, "overflowAffinities need a group that names its own clusters. Name them.")
         return self
 
 
@@ -107,7 +147,7 @@ class SpreadConstraint(Section):
 
 
 class GroupBy(Section):
-    group_by_label_key: str
+    group_by_label_key: LabelKey
 
 
 class WorkloadAffinity(Section):
@@ -133,8 +173,8 @@ class PolicyPlacement(Section):
     def _affinities_are_consistent(self) -> Self:
         both = self.cluster_affinity and self.cluster_affinities
         _need(not both, "clusterAffinity and clusterAffinities exclude each other. Keep one.")
-        names = [group.affinity_name for group in self.cluster_affinities]
-        _need(len(set(names)) == len(names), "an affinityName repeats. Give each its own.")
+        used = [group.affinity_name for group in self.cluster_affinities]
+        _need(len(set(used)) == len(used), "an affinityName repeats. Give each its own.")
         if any(group.overflow_affinities for group in self.cluster_affinities):
             dynamic = self.replica_scheduling and self.replica_scheduling.dynamic
             _need(dynamic, "overflowAffinities need dynamicWeight or Aggregated. Set one.")
@@ -153,7 +193,7 @@ class PolicyPlacement(Section):
 
 
 class PreservedState(Section):
-    alias_label_name: str
+    alias_label_name: LabelKey
     json_path: str
 
 
@@ -229,14 +269,33 @@ class PropagationSpec(Section):
     @model_validator(mode="after")
     def _follows_the_webhook(self) -> Self:
         if self.failover and self.failover.application:
-            _need(self.propagate_deps, "application failover needs propagateDeps: true. Set it.")
+            # The webhook switches it on for a ServiceImport.
+            imports = any(each.kind == "ServiceImport" for each in self.resource_selectors)
+            _need(
+                self.propagate_deps or imports,
+                "application failover needs propagateDeps: true. Set it.",
+            )
         if self.preemption == "Always":
             named = all(selector.name for selector in self.resource_selectors)
             _need(named, "preemption needs a name in every resource selector. Add them.")
         return self
 
 
-class _ValueEdit(Section):
+class PlainEdit(Section):
+    path: Pointer
+    operator: Operator
+    value: Any = None
+
+    @model_validator(mode="after")
+    def _has_a_value(self) -> Self:
+        """The webhook would take none, and Karmada would then write null."""
+        written = self.operator == "remove" or "value" in self.model_fields_set
+        _need(written, f"{self.operator} needs a value. Add one.")
+        return self
+
+
+class InnerEdit(Section):
+    sub_path: Pointer
     operator: Operator
     value: Any = None
 
@@ -247,14 +306,6 @@ class _ValueEdit(Section):
         else:
             _need(self.value is not None, f"{self.operator} needs a value. Add one.")
         return self
-
-
-class PlainEdit(_ValueEdit):
-    path: Pointer
-
-
-class InnerEdit(_ValueEdit):
-    sub_path: Pointer
 
 
 class FieldEdit(Section):
@@ -285,18 +336,23 @@ class WordsEdit(Section):
     value: list[str] = []
 
 
-class MapEdit(Section):
+class LabelsEdit(Section):
     operator: Operator
-    value: dict[str, str]
+    value: Labels
+
+
+class AnnotationsEdit(Section):
+    operator: Operator
+    value: Annotated[dict[str, str], AfterValidator(_annotations)]
 
 
 class Overriders(Section):
-    annotations_overrider: list[MapEdit] = []
+    annotations_overrider: list[AnnotationsEdit] = []
     args_overrider: list[WordsEdit] = []
     command_overrider: list[WordsEdit] = []
     field_overrider: list[FieldEdit] = []
     image_overrider: list[ImageEdit] = []
-    labels_overrider: list[MapEdit] = []
+    labels_overrider: list[LabelsEdit] = []
     plaintext: list[PlainEdit] = []
 
 
@@ -313,6 +369,8 @@ class OverrideSpec(Section):
 
     @model_validator(mode="after")
     def _uses_one_form(self) -> Self:
-        mixed = self.override_rules and (self.overriders or self.target_cluster)
+        # Karmada writes `overriders: {}` into every policy that it stores.
+        overrides = self.overriders and any(value for _, value in self.overriders)
+        mixed = self.override_rules and (overrides or self.target_cluster)
         _need(not mixed, "overrideRules excludes overriders and targetCluster. Move them into it.")
         return self

@@ -85,6 +85,12 @@ def _has_field(term: Json, cluster: Json) -> bool:
     return satisfies(term, {term["key"]: value} if value else {})
 
 
+def divides(policy: Json) -> bool:
+    """Whether it divides replicas, rather than giving each cluster a full copy."""
+    scheduling = dig(policy, "spec", "placement", "replicaScheduling")
+    return scheduling is not None and scheduling.get("replicaSchedulingType") != "Duplicated"
+
+
 def schedule_of(policy: Json, body: Json, members: Mapping[str, Json]) -> Schedule:
     placement = dig(policy, "spec", "placement") or {}
     groups = list(maps_at(placement, "clusterAffinities")) or [
@@ -103,11 +109,7 @@ def schedule_of(policy: Json, body: Json, members: Mapping[str, Json]) -> Schedu
         )
     )
     scheduling = placement.get("replicaScheduling")
-    divided = (
-        scheduling is not None
-        and scheduling.get("replicaSchedulingType", "Divided") == "Divided"
-        and replicas(body) is not None
-    )
+    divided = divides(policy) and replicas(body) is not None
     dynamic = divided and bool(
         dig(scheduling, "weightPreference", "dynamicWeight")
         or dig(scheduling, "replicaDivisionPreference") == "Aggregated"
