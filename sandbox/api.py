@@ -107,8 +107,9 @@ def path(api_version: str, plural: str, name: str = "", namespace: str | None = 
 
 
 class Api:
-    def __init__(self, access: Access) -> None:
-        self.access = access
+    def __init__(self, access: Access, manager: str = "kubectl") -> None:
+        """`manager` is the name under which a server records the fields that this client writes."""
+        self.access, self.manager = access, manager
         tls = ssl.create_default_context(cadata=access.ca)
         # Go's clients, which the real parts use, do not ask for key identifiers.
         tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
@@ -117,7 +118,8 @@ class Api:
                 pair.write(f"{access.certificate}\n{access.key}")
                 pair.flush()
                 tls.load_cert_chain(pair.name)
-        self._headers = {"Authorization": f"Bearer {access.token}"} if access.token else {}
+        self._headers = {"User-Agent": manager}
+        self._headers |= {"Authorization": f"Bearer {access.token}"} if access.token else {}
         self._pool = urllib3.PoolManager(
             ssl_context=tls, server_hostname=access.server_name or None, maxsize=16, retries=_BUSY
         )
@@ -177,7 +179,7 @@ class Api:
         )
 
     def apply(self, obj: Object) -> Object:
-        url = f"{self.url(obj)}?fieldManager=sandbox&force=true"
+        url = f"{self.url(obj)}?fieldManager={self.manager}&force=true"
         return self.request("PATCH", url, obj, "application/apply-patch+yaml")
 
     def delete(self, obj: Object) -> None:

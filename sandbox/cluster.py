@@ -61,7 +61,9 @@ class Cluster(Api):
         self.folder = site.folder / "clusters" / name
         self.folder.mkdir(parents=True, exist_ok=True)
         self.kubeconfig = self.save("kubeconfig", kubeconfig({name: self.access}))
-        self.machinery = Api(replace(self.access, token=secrets.token_hex(24)))
+        self.machinery = Api(
+            replace(self.access, token=secrets.token_hex(24)), "kube-controller-manager"
+        )
         """A client whose writes are not in `writes`."""
         self.machinery_kubeconfig = self.save(
             "machinery.kubeconfig", kubeconfig({name: self.machinery.access})

@@ -16,7 +16,7 @@ from sandbox.karmada.standin.status import Aggregator
 
 
 def _connect(kubeconfig: str) -> Api:
-    return Api(Access.from_kubeconfig(Path(kubeconfig).read_text()))
+    return Api(Access.from_kubeconfig(Path(kubeconfig).read_text()), "karmada-controller-manager")
 
 
 def main() -> None:

@@ -119,7 +119,7 @@ class ClusterController:
         if name in self._executors and self._executors[name].member.access == access:
             return self._executors[name].member
         try:
-            return Api(access)
+            return Api(access, "karmada-controller-manager")
         except ssl.SSLError:
             return None
 
