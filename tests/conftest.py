@@ -21,6 +21,12 @@ def pytest_addoption(parser):
         action="store_true",
         help="run each of the shared applications and AKS clusters alone, which takes longer",
     )
+    parser.addoption(
+        "--edit-rounds",
+        type=int,
+        default=1,
+        help="how often each object gets an edit that is drawn from the API server's schema",
+    )
 
 
 def pytest_configure():

@@ -1,7 +1,7 @@
 """The planner on its own. `apply` only sets the scene for a later plan; it proves nothing."""
 
 import copy
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from moorage.base.document import parse_documents
@@ -13,7 +13,8 @@ from moorage.kube.objects import Ref, replicas, with_metadata
 from moorage.load.stack_reader import stack_from_arguments
 from moorage.plan import resource_names
 from moorage.plan.resource_names import CONTROL_PLANE
-from moorage.plan.workloads.facts import ClusterFacts, Facts, binding_of
+from moorage.plan.workloads.admission import rehearsals
+from moorage.plan.workloads.facts import Answer, ClusterFacts, Facts, binding_of
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.last_run import LastRun
 from moorage.plan.workloads.planner import draft, finish
@@ -38,6 +39,8 @@ class Bench:
         self.workloads, self.policies, self.entries = {}, [], {}
         self.live = {name: {} for name in (*self.clusters, CONTROL_PLANE)}
         self.pools, self.deleted_pools, self.unserved, self.forbidden = {}, {}, set(), set()
+        self.answer, self.rehearsed = None, []
+        """`answer` maps a write to a cluster's Answer. Without it there are no dry runs."""
         for name, nodes in (("west", aks_nodes), ("east", aks_nodes), ("edge", kubeadm_nodes)):
             self.put(name, *nodes(name))
 
@@ -72,7 +75,20 @@ class Bench:
 
     def plan(self):
         inputs = self.inputs()
+        if self.answer:
+            self.rehearsed = list(rehearsals(inputs, draft(inputs)))
+            answers = {(each.cluster, each.ref): self.answer(each) for each in self.rehearsed}
+            inputs = replace(inputs, facts=replace(inputs.facts, answers=answers))
         return finish(inputs, draft(inputs))
+
+    def admit(self, mutate):
+        """Let every cluster store what `mutate` makes of a body."""
+        self.answer = lambda write: Answer(running(mutate(write.body)) if write.body else None)
+
+    def verdict(self, kind=None):
+        """That of the one step that is not quiet, refused or not."""
+        (step,) = (s for s in self.plan().steps if not s.quiet and kind in (None, s.ref.kind))
+        return step.verdict
 
     def refusal(self, code):
         """The text of the refusals with this code."""
@@ -117,7 +133,7 @@ class Bench:
                     if step.revision
                     else {}
                 )
-                self.run(step.cluster, with_metadata(step.target, labels=own))
+                self.run(step.cluster, with_metadata(step.stored or step.target, labels=own))
         for each in plan.resources:
             named = resource_names.read if each.how == "read" else resource_names.tracked
             name = named(each.cluster, each.ref)

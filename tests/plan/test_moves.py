@@ -225,7 +225,7 @@ def test_a_disk_does_not_follow_its_pod(bench):
     entry["scheduling"] = {"pool": "system"}
     assert "is in another zone than every matching node" in bench.refusal("no-node")
     entry["scheduling"] = {"pool": "apps"}
-    assert "attaches to one node, so the old pod has to stop first" in bench.refusal("outage")
+    assert "has one writer, so the old pod has to stop first" in bench.refusal("would-stall")
 
 
 def test_a_word_for_one_outage_does_not_excuse_another(bench):

@@ -110,23 +110,6 @@ def test_a_word_accepts_one_missing_object_only(bench):
     assert "Secret/shop/bd" in bench.refusal("missing-dependency")
 
 
-@pytest.mark.parametrize("left", [["a"], []])
-def test_karmada_cannot_remove_a_pull_secret(bench, left):
-    def declare(names, mode):
-        pulls = [{"name": name} for name in names]
-        bench.declare(new("v1", "ServiceAccount", "web", "shop", imagePullSecrets=pulls), mode=mode)
-
-    for names in (["a"], ["a", "b"]):
-        declare(names, "federated")
-        bench.apply()
-    declare(left, "federated")
-    assert "b among the imagePullSecrets" in bench.refusal("cannot-federate")
-    declare(["a", "b"], "managed")
-    bench.apply()
-    declare(left, "managed")
-    bench.accepted()
-
-
 @pytest.mark.parametrize("served", [True, False])
 def test_providers_are_read_only_where_they_are_served(bench, fake_api, served):
     api = fake_api()

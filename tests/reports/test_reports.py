@@ -38,7 +38,7 @@ def test_a_hostile_name_or_value_stays_text():
     shown = status.as_text(status.Status(bench.stack(), plan, facts, ControlPlanePlan(), []))
     for text in (
         markdown,
-        verdict_text(plan, [], [], plan.findings),
+        verdict_text(plan, [], ControlPlanePlan(), plan.findings),
         shown,
         str(plan.findings.refusals[0]),
         json.dumps(review.as_json(review_of(plan))),

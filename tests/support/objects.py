@@ -1,5 +1,7 @@
 """Small Kubernetes objects."""
 
+import copy
+
 from moorage.kube.patching import merge
 from sandbox.api import new
 
@@ -142,3 +144,16 @@ def with_spec(body, **spec):
 
 def image_of(body):
     return body["spec"]["template"]["spec"]["containers"][0]["image"]
+
+
+def collector(name="traces", namespace="shop", group="example.org", **spec):
+    """A custom resource."""
+    return new(f"{group}/v1", "Collector", name, namespace, spec=spec)
+
+
+def with_env(body, *pairs):
+    """With exactly these variables in its first container, in order."""
+    result = copy.deepcopy(body)
+    variables = [{"name": name, "value": value} for name, value in pairs]
+    result["spec"]["template"]["spec"]["containers"][0]["env"] = variables
+    return result

@@ -105,7 +105,7 @@ CASES = {
     "idle": Case(web(0), image),
     "config": Case(beside(objects.config_map), lambda b: merge(b, {"data": {"key": "other"}})),
     "service-port": Case(beside(objects.service), spec(ports=[{"name": "http", "port": 81}])),
-    "cron": Case(made(objects.cron_job), spec(schedule="1 0 29 2 *")),
+    "cron": Case(made(objects.cron_job), spec(jobTemplate={"spec": {"activeDeadlineSeconds": 60}})),
     "set-of-three": Case(database(3), image, ROLLS),
     "set-of-one": Case(database(1), image, DOWN),
     "set-grows": Case(database(1), spec(replicas=2), SCALES),

@@ -25,7 +25,9 @@ Code = Literal[
     "not-karmada", "not-kubernetes", "observed-differs", "other-karmada", "other-owner",
     "other-policy", "outage", "output-argument", "override-fails", "password-in-manifest",
     "pending", "pods-not-ready", "pool-in-use", "pool-not-in-spec", "pool-stays-behind",
-    "preview-failed", "pulumi-failed", "rejected", "release-missing", "repair-only", "replacement",
+    "preview-failed", "pulumi-failed", "rejected",
+    "removal-never-arrives",
+    "release-missing", "repair-only", "replacement",
     "reserved-chart-value", "runs-elsewhere", "same-cluster", "second-fleet", "secret-differs",
     "secret-in-clear", "secret-without-values", "setting-stays", "share-not-known",
     "skipped-cluster", "small-system-pool", "stale-state", "storage-class-dropped",
@@ -34,7 +36,7 @@ Code = Literal[
     "unreadable-file", "unused-allow", "unwritable-file", "volumes-deleted", "wrong-flag",
     "wrong-kind",
     "admission-restarts", "erases-field", "karmada-cannot-carry", "left-to-controller",
-    "not-taken", "selects-nothing", "unannounced-restart", "value-not-carried",
+    "not-taken", "selects-nothing", "unannounced-restart", "value-not-carried", "would-stall",
 ]  # fmt: skip
 
 DRIFT_CODES: tuple[Code, ...] = (

@@ -36,7 +36,7 @@ def review(target: Target, preview: Path | None, output: str) -> None:
             findings = Findings.of(
                 findings, unexplained(engine, workloads, plane, plan.aks_changes, state)
             )
-        rows = rows_of(workloads, plan.aks_changes)
+        rows = rows_of(workloads, plan.aks_changes, plane.evicting_taints)
         result = Review(target.stack, findings, rows, plane.notes, workloads.steps)
     if output == "json":
         echo_json(as_json(result))

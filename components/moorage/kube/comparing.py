@@ -43,6 +43,8 @@ _LEFT_TO_THE_CLUSTER = {
     "HorizontalPodAutoscaler": ("metrics",),
 }
 _SHOWN_CHARACTERS = 120
+NULL = ...
+"""A null that only one side has. In a custom resource, that is not the same as absent."""
 _SHOWN_DIFFERENCES = 8
 
 
@@ -73,6 +75,8 @@ class Difference:
     def show(self, value: Any) -> str:
         if value is None:
             return "absent"
+        if value is NULL:
+            return "null"
         text = "[secret]" if self.secret else json.dumps(value, ensure_ascii=False)
         return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}..."
 
@@ -91,6 +95,12 @@ def differences(wanted: Json, found: Json) -> list[Difference]:
     ]
 
 
+def added_nulls(wanted: Json, found: Json) -> list[Difference]:
+    """The nulls of a custom resource that `found` lacks. `differences` overlooks them."""
+    backwards = () if built_in_kind(wanted) else differences(found, wanted)
+    return [replace(each, wanted=NULL, found=None) for each in backwards if each.found is NULL]
+
+
 def canonical(body: Json) -> Json:
     result = with_defaults(content(body))
     # Set on a template whenever an autoscaler is found, so it says nothing of the content.
@@ -106,6 +116,12 @@ def filled_from(wanted: Json, live: Json) -> Json:
     kind = built_in_kind(wanted)
     if kind == "ServiceAccount" and "secrets" in live:
         return {"secrets": live["secrets"], **wanted}
+    if kind == "Job" and dig(wanted, "spec", "backoffLimitPerIndex") is not None:
+        # Format 1 sent a 6 here, which such a Job keeps.
+        return {
+            **wanted,
+            "spec": {"backoffLimit": dig(live, "spec", "backoffLimit"), **wanted["spec"]},
+        }
     if kind not in _LEFT_TO_THE_CLUSTER or not isinstance(wanted.get("spec"), dict):
         return wanted
     spec, running = copied(wanted["spec"]), live.get("spec") or {}
@@ -153,7 +169,8 @@ def _walk(left: Any, right: Any, path: KeyPath, field: str) -> Iterator[Differen
     if isinstance(left, dict) and isinstance(right, dict):
         for key in {**left, **right}:
             step = f".{key}" if key.isidentifier() else f'["{key}"]'
-            yield from _walk(left.get(key), right.get(key), (*path, key), field + step)
+            found = NULL if key not in left and right[key] is None else right.get(key)
+            yield from _walk(left.get(key), found, (*path, key), field + step)
     elif isinstance(left, list) and isinstance(right, list):
         yield from _walk_lists(left, right, path, field)
     else:

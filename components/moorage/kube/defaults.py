@@ -1,6 +1,7 @@
 """The API server's defaults, so that a hand-written manifest compares equal to its live object.
 
-A default that is missing here shows as a difference, which stops a run and harms nothing.
+A default that is missing here shows as a difference, until a dry run has explained it.
+A template's revision is made from these, so adding one changes what users have stored.
 """
 
 from collections.abc import Callable
@@ -125,7 +126,8 @@ def _job(spec: Json) -> None:
     if spec.get("completions") is None and spec.get("parallelism") is None:
         spec["completions"] = 1
     replace = "Failed" if spec.get("podFailurePolicy") else "TerminatingOrFailed"
-    _fill(spec, {"parallelism": 1, "backoffLimit": 6, "completionMode": "NonIndexed"})
+    tries = 6 if spec.get("backoffLimitPerIndex") is None else 2**31 - 1
+    _fill(spec, {"parallelism": 1, "backoffLimit": tries, "completionMode": "NonIndexed"})
     _fill(spec, {"suspend": False, "manualSelector": False, "podReplacementPolicy": replace})
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from moorage.base.document import KeyPath
 from moorage.kube.objects import dig
 
 
@@ -47,6 +48,14 @@ def value_at(data: Any, path: FieldPath) -> Any:
         key = step.index_in(data) if isinstance(step, Item) else step
         data = None if key is None else dig(data, key)
     return data
+
+
+def positions(data: Any, path: FieldPath) -> KeyPath:
+    """The path with each list item by its position in `data`."""
+    return tuple(
+        step if isinstance(step, str) else step.index_in(value_at(data, path[:at])) or 0
+        for at, step in enumerate(path)
+    )
 
 
 def readable(data: Any, path: FieldPath) -> str:

@@ -1,4 +1,4 @@
-"""Work on several clusters at once."""
+"""Work on several clusters or objects at once."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -6,11 +6,12 @@ from typing import TypeVar
 
 from moorage.base.problems import CannotRun, MoorageError, Refused
 
+K = TypeVar("K")
 T = TypeVar("T")
 _AT_ONCE = 16
 
 
-def in_parallel(names: Iterable[str], work: Callable[[str], T]) -> dict[str, T]:
+def in_parallel(names: Iterable[K], work: Callable[[K], T]) -> dict[K, T]:
     """Do `work` for each name at once, and raise with every failure, not only the first."""
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         pending = {name: pool.submit(work, name) for name in names}

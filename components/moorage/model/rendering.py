@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from moorage.base.problems import Json, Problem
-from moorage.kube.objects import Ref, replicas, with_replicas
+from moorage.kube.objects import Ref, built_in_kind, replicas, with_replicas
 from moorage.kube.patching import merge
 from moorage.model.division import Shares, divide
 from moorage.model.scheduling import Scheduling, scheduled
@@ -73,7 +73,7 @@ def autoscaler_conflict(declared: Declared) -> Problem | None:
             message,
             "Use `clusters`.",
         )
-    if declared.mode == "federated" and declared.ref.kind != "Deployment":
+    if declared.mode == "federated" and built_in_kind(declared.template) != "Deployment":
         message = f"Karmada would undo what the autoscaler of {declared.ref} does."
         fix = "Keep it `managed`: Karmada leaves only a Deployment's replicas alone."
         return Problem("autoscaler-conflict", str(declared.ref), entry.at("mode"), message, fix)

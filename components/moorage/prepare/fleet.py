@@ -10,8 +10,7 @@ from moorage.base.stack_state import StackState
 from moorage.live.client import Client
 from moorage.live.kubeconfig import resolve_kubeconfig
 from moorage.live.parallel import in_parallel
-from moorage.live.workloads.dry_run import rehearse
-from moorage.live.workloads.read import read_declared, with_surroundings
+from moorage.live.workloads.read import read_declared
 from moorage.model.stack import Stack
 from moorage.plan import resource_names
 from moorage.plan.aks.node_effects import AksChange
@@ -22,10 +21,10 @@ from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.facts import ClusterFacts, Facts
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.last_run import LastRun
-from moorage.plan.workloads.planner import draft, finish
 from moorage.plan.workloads.steps import Plan
 from moorage.prepare.aks import Azure, parse_kubeconfig, prepare_cluster
 from moorage.prepare.control_plane import PlaneFiles, prepare_control_plane
+from moorage.prepare.workloads import plan_workloads
 
 
 @dataclass(frozen=True)
@@ -79,11 +78,8 @@ def plan_fleet(stack: Stack, state: StackState, azure: Azure, dry_runs: bool = T
     pools = {name: each.pools_after for name, each in aks.items()}
     deleted = {name: each.deleted_pools for name, each in aks.items()}
     facts = Facts(found, found.pop(CONTROL_PLANE, ClusterFacts()), pools, deleted)
-    drafted = draft(Inputs(stack, facts, last_run))
-    inputs = Inputs(stack, with_surroundings(facts, drafted, clients), last_run)
-    plan = finish(inputs, drafted)
-    rehearsed = rehearse(plan, clients) if dry_runs and not plan.findings.refusals else ()
-    findings = Findings.of(findings, plan.findings, rehearsed)
+    inputs, plan = plan_workloads(Inputs(stack, facts, last_run), clients, dry_runs)
+    findings = Findings.of(findings, plan.findings)
     if plane.final_kubeconfig:
         clients[CONTROL_PLANE] = Client(plane.final_kubeconfig, CONTROL_PLANE)
     changes = [change for each in aks.values() for change in each.changes]

@@ -94,6 +94,11 @@ class _Expected:
             for op in _EXPECTED[e.how]
         }
         found |= {
+            ("create", resource_names.tracked(e.cluster, e.ref))
+            for e in self.plan.resources
+            if e.absent and e.how == "import"
+        }
+        found |= {
             ("delete", resource_names.tracked(s.cluster, s.ref))
             for s in self.plan.steps
             if s.action == "delete"

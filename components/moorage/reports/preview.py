@@ -1,10 +1,11 @@
 """The verdict as `pulumi preview` and `pulumi up` print it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from moorage.base.findings import Findings
 from moorage.base.problems import printable
 from moorage.plan.aks.node_effects import AksChange, aks_label
+from moorage.plan.control_plane.steps import ControlPlanePlan
 from moorage.plan.workloads.steps import Plan
 from moorage.reports.rows import Row, handovers, headline, rows_of
 from moorage.reports.text import one_line
@@ -13,10 +14,10 @@ _MOST_ROWS = 200
 
 
 def verdict_text(
-    plan: Plan, effects: Iterable[AksChange], notes: Sequence[str], findings: Findings
+    plan: Plan, effects: Iterable[AksChange], plane: ControlPlanePlan, findings: Findings
 ) -> str:
     """The verdict in lines, or nothing if nothing changes."""
-    rows = rows_of(plan, effects)
+    rows, notes = rows_of(plan, effects, plane.evicting_taints), plane.notes
     if not (rows or notes):
         return ""
     changes = [row for row in rows if not row.hands_over]

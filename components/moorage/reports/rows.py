@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 from moorage.base.problems import Place, counted
 from moorage.plan.aks.node_effects import AksChange as AksEffect
+from moorage.plan.control_plane.steps import EvictingTaint
 from moorage.plan.workloads.steps import WORST_FIRST, Effect, Plan, Step
 
+_ALWAYS_COUNTED: tuple[Effect, ...] = ("outage", "rolling restart", "deletion")
 _AKS_EFFECTS: dict[str, Effect] = {
     "deletes": "deletion",
     "reimages": "rolling restart",
@@ -15,13 +17,12 @@ _AKS_EFFECTS: dict[str, Effect] = {
     "scales": "scales",
     "creates": "scales",
 }
-_PLURALS = {"deletion": "deletions", "outage": "outages", "rolling restart": "rolling restarts"}
 
 
 @dataclass(frozen=True)
 class Row:
     workload: str | None
-    """None for a cluster or a pool."""
+    """None for an AKS cluster or a pool, and empty for a member."""
     subject: str
     cluster: str
     action: str
@@ -47,7 +48,10 @@ class Row:
     @property
     def outcome(self) -> str:
         if self.effect == "rolling restart" and self.fewest_ready is not None:
-            return f"rolling restart, at least {self.fewest_ready} ready"
+            why = f": {self.reason}" if self.reason else ""
+            return f"rolling restart, at least {self.fewest_ready} ready{why}"
+        if self.effect == "not known":
+            return f"effect not known: {self.reason}"
         if self.effect in ("outage", "deletion"):
             return f"{self.effect.upper()}: {self.reason}"
         return self.reason or self.effect
@@ -59,12 +63,16 @@ class Row:
     @property
     def hands_over(self) -> bool:
         """Only the writer changes."""
-        return self.workload is not None and self.action in ("adopt", "take over", "release")
+        moves = self.action in ("adopt", "take over", "release")
+        return self.workload is not None and moves and self.effect == "unchanged" and not self.field
 
 
-def rows_of(plan: Plan, effects: Iterable[AksEffect]) -> list[Row]:
+def rows_of(
+    plan: Plan, effects: Iterable[AksEffect], taints: Iterable[EvictingTaint] = ()
+) -> list[Row]:
     rows = [_of_step(step) for step in plan.steps if not step.quiet]
     rows += [_of_cluster(effect) for effect in effects]
+    rows += map(_of_taint, taints)
     return sorted(
         rows,
         key=lambda row: (
@@ -78,10 +86,9 @@ def rows_of(plan: Plan, effects: Iterable[AksEffect]) -> list[Row]:
 
 def headline(rows: list[Row]) -> str:
     counts = Counter(row.effect for row in rows)
-    return ", ".join(
-        f"{counts[effect]} {effect if counts[effect] == 1 else _PLURALS[effect]}"
-        for effect in ("outage", "rolling restart", "deletion")
-    )
+    parts = [counted(counts[each], each) for each in _ALWAYS_COUNTED]
+    unknown = [f"{counted(counts['not known'], 'effect')} not known"] if counts["not known"] else []
+    return ", ".join([*parts, *unknown])
 
 
 def handovers(rows: list[Row]) -> list[str]:
@@ -119,3 +126,10 @@ def _of_cluster(effect: AksEffect) -> Row:
         place=effect.place,
         pool=effect.pool,
     )
+
+
+def _of_taint(taint: EvictingTaint) -> Row:
+    reason = (
+        f"Karmada may evict every workload whose policy does not tolerate {taint.key}:NoExecute"
+    )
+    return Row("", "A new taint", taint.cluster, "update", "not known", reason)

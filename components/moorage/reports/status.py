@@ -9,7 +9,7 @@ from moorage.kube import marks
 from moorage.kube.comparing import listed
 from moorage.kube.health import ready_pods, wanted_pods
 from moorage.kube.objects import labels, replicas
-from moorage.kube.writers import owner_of
+from moorage.kube.writers import Tool, owner_of
 from moorage.model.stack import Stack
 from moorage.plan.control_plane.cluster_object import READY
 from moorage.plan.control_plane.steps import ControlPlanePlan
@@ -156,9 +156,10 @@ def _writer(step: Step) -> str:
     assert step.live
     if marks.KARMADA_MANAGED in labels(step.live):
         return "Karmada"
-    return (
-        "Pulumi" if step.mode == "managed" and step.action != "adopt" else owner_of(step.live).tool
-    )
+    if step.mode == "managed" and step.action != "adopt":
+        return "Pulumi"
+    owner = owner_of(step.live)
+    return owner.name if owner.tool is Tool.OTHER else owner.tool
 
 
 def _writers(cells: dict[str, Json]) -> str:

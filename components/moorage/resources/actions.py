@@ -28,6 +28,19 @@ def after(dependencies: Iterable[Dependency], action: Callable[[], object]) -> p
     return pulumi.Output.from_input(run())
 
 
+def on_failure(work: pulumi.Output[Any], action: Callable[[], object]) -> pulumi.Output[Any]:
+    """Resolves like `work`. If that fails, `action` runs before the failure ends the program."""
+
+    async def run() -> Any:
+        try:
+            return await work.future()
+        except Exception:
+            await asyncio.to_thread(action)
+            raise
+
+    return pulumi.Output.from_input(run())
+
+
 def reporter(resource: pulumi.Resource | None = None) -> Callable[[str], None]:
     """Logs for an action, in whose thread Pulumi's own logging fails.
 

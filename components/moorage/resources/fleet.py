@@ -76,11 +76,10 @@ class Fleet(pulumi.ComponentResource):
         super().__init__(resource_names.FLEET_TYPE, name, None, opts)
         azure = AzureProviders(stack.aks.values(), self)
         plan = in_background(lambda: plan_fleet(stack, state, azure))
-        notes = plan.control_plane.notes
         announce(
             self,
             plan.findings,
-            verdict_text(plan.workloads, plan.aks_changes, notes, plan.findings),
+            verdict_text(plan.workloads, plan.aks_changes, plan.control_plane, plan.findings),
         )
         self._register(plan, azure)
 

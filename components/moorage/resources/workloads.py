@@ -11,13 +11,14 @@ from moorage.base.problems import Json
 from moorage.kube.cleaning import without_nulls
 from moorage.kube.objects import Ref
 from moorage.live.workloads.execute import Execution
+from moorage.live.workloads.receipt import PodWatch
 from moorage.live.workloads.rollout import Rollout
 from moorage.plan import resource_names
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.record import FORMAT
 from moorage.plan.workloads.steps import Phase, Tracking
 from moorage.prepare.fleet import FleetPlan
-from moorage.resources.actions import Dependency, after, reporter
+from moorage.resources.actions import Dependency, after, on_failure, reporter
 from moorage.resources.dynamic import BarrierResource, Preserve
 
 
@@ -43,9 +44,12 @@ class Workloads:
     ) -> pulumi.Output[Any]:
         """Register all phases, and return what resolves when the last wait is over."""
         rollout = Rollout(self.plan, self.fleet.clients, self.seconds, reporter())
-        run = Execution(self.plan, rollout, self.fleet.control_plane.kubeconfig is None)
+        watch = PodWatch(self.plan, rollout, reporter(self.parent))
+        run = Execution(
+            self.fleet.inputs.stack, self.plan, rollout, self.fleet.control_plane.kubeconfig is None
+        )
         self.members = list(members)
-        done = self._after([*prerequisites, self._record()], run.count_pods)
+        done = self._after([*prerequisites, self._record()], watch.start)
         for phase in Phase:
             ready = self._after([done], partial(run.start, phase))
             tracked = (each for each in self.plan.resources if each.phase == phase)
@@ -61,7 +65,7 @@ class Workloads:
             Preserve(
                 ref, self._access(held), self.seconds, self._child(depends_on=[self.templates[ref]])
             )
-        return self._after([done], partial(run.print_receipt, reporter(self.parent)))
+        return self._after([on_failure(done, watch.report)], watch.finish)
 
     def _record(self) -> pulumi.Output[Any]:
         record, writes = self.plan.record, list(self.plan.record.writes)
@@ -99,7 +103,8 @@ class Workloads:
         options.depends_on = ready.apply(lambda _: earlier)
         options.retain_on_delete = not (in_plane or each.deletable)
         options.ignore_changes = list(each.ignored)
-        options.import_ = resource_names.id_of(ref) if each.how == "import" else None
+        readable = not (each.absent and pulumi.runtime.is_dry_run())
+        options.import_ = resource_names.id_of(ref) if each.how == "import" and readable else None
         # The provider drops nulls before 4.30, and sends them since.
         body = without_nulls(each.body)
         if ref.kind == "Secret" and "data" in body:

@@ -1,125 +1,138 @@
-"""Dry runs: what an API server would reject or drop is found before anything is written."""
+"""Send a plan's writes as dry runs, all at once, and return what each server answers."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
-from moorage.base.findings import Finding, NotChecked
-from moorage.base.problems import Json, Problem, fingerprint
-from moorage.kube.comparing import differences, listed
-from moorage.kube.defaults import with_defaults
-from moorage.kube.objects import Ref
+from moorage.base.findings import Finding
+from moorage.base.problems import Json
+from moorage.kube import marks
+from moorage.kube.cleaning import bookkeeping, portable, without_node_ports
+from moorage.kube.objects import built_in_kind, dig, labels, with_metadata
+from moorage.kube.references import needs
 from moorage.live.client import ApiError, Client
 from moorage.live.parallel import in_parallel
 from moorage.live.workloads.write import edited
+from moorage.model.stack import Stack
 from moorage.plan.resource_names import CONTROL_PLANE
-from moorage.plan.workloads.causes import place_of
-from moorage.plan.workloads.steps import WRITING, CopyStep, Plan
+from moorage.plan.workloads.admission import guard_plane_answers
+from moorage.plan.workloads.facts import Answer
+from moorage.plan.workloads.record import Key
+from moorage.plan.workloads.steps import Phase, Plan, Write
 
-_INVALID = (400, 422)
-_PROBE = "moorage-probe"
-
-
-def rehearse(plan: Plan, clients: Mapping[str, Client]) -> Iterator[Finding]:
-    """Send each write as a dry run, and yield what a server rejects or drops."""
-    steps = [s for s in plan.steps if isinstance(s, CopyStep) and s.action in WRITING]
-    missing = {(w.cluster, w.ref.name) for w in plan.writes if w.ref.kind == "Namespace"}
-
-    def in_member(name: str) -> list[Finding]:
-        found: list[Finding] = []
-        for step in (each for each in steps if each.cluster == name):
-            found += _rehearse(step, clients[name], (name, step.ref.namespace) in missing)
-            if found and isinstance(found[-1], NotChecked):
-                break
-        return found
-
-    for found in in_parallel({step.cluster for step in steps}, in_member).values():
-        yield from found
-    if CONTROL_PLANE in clients:
-        yield from dropped_fields(plan, clients[CONTROL_PLANE])
-    elif plan.barrier:
-        yield NotChecked("templates and policies against the control plane, which is not there yet")
+_ATTEMPTS = 3
+_RBAC_VERBS = {"apply": "patch"}
+# The API server's own words. It gives these cases no status of their own.
+_IMMUTABLE = re.compile(r"immutable|may not change|cannot change|updates to .* are forbidden")
+_UNTYPED = "failed to create typed patch object"
+_ESCALATION = "is attempting to grant RBAC permissions not currently held"
 
 
-def _rehearse(step: CopyStep, client: Client, lacks_namespace: bool) -> Iterator[Finding]:
-    target = with_defaults(step.target)
-    try:
-        if step.live and step.action == "update":
-            client.replace(edited(step.live, target), dry_run=True)
-        elif step.live or lacks_namespace:
-            # Its own name is taken, or its namespace is yet to come.
-            if step.ref.kind != "Service":
-                client.create(_probe(target), dry_run=True)
-        else:
-            client.create(target, dry_run=True)
-    except ApiError as error:
-        if error.status in _INVALID:
-            place = place_of(step.declared, step.cluster, next(iter(step.changes), None))
-            reason = "" if step.ref.kind == "Secret" else f" {error.problems[0].message}"
-            message = f"{step.cluster} rejects {step.ref}.{reason}"
-            yield step.refusal("rejected", place, message, "Correct it.")
-        elif error.status == 403 and " cannot " in error.problems[0].message:
-            yield NotChecked(f"whether {step.cluster} accepts the changes: a dry run is forbidden")
-
-
-def dropped_fields(plan: Plan, control_plane: Client) -> Iterator[Problem]:
-    """A control plane older than a member drops what it does not know, and the pods would roll."""
-    declared = {step.ref: step.declared for step in plan.steps if step.declared}
-    seen = set()
-    for each in plan.resources:
-        if (
-            each.cluster != CONTROL_PLANE
-            or each.how == "keep"
-            or each.ref not in declared
-            or each.ref.kind == "Secret"
-        ):
-            continue
-        shape = fingerprint([each.ref.kind, _shape(each.body)], 16)
-        if shape in seen or not control_plane.serves(each.ref.api_version, each.ref.kind):
-            continue
-        seen.add(shape)
-        probe, source = _probe(each.body), declared[each.ref].source
-        try:
-            found = differences(probe, control_plane.create(probe, dry_run=True))
-        except ApiError as error:
-            if error.status in _INVALID and each.ref.kind != "CustomResourceDefinition":
-                message = f"The control plane rejects {each.ref}. {error.problems[0].message}"
-                yield Problem(
-                    "rejected",
-                    str(each.ref),
-                    source.at(),
-                    message,
-                    "Correct it, or upgrade the control plane.",
-                )
-            continue
-        if lost := [one for one in found if one.found is None and one.wanted]:
-            message = (
-                f"The control plane would drop part of {each.ref}: {listed(lost, found='there')}."
-            )
-            yield Problem(
-                "field-dropped",
-                str(each.ref),
-                source.at(*lost[0].path),
-                message,
-                "Upgrade its API server, or keep this `managed`.",
-            )
-
-
-def _probe(body: Json) -> Json:
-    ref = Ref.of(body)
-    scope = {"namespace": "default"} if ref.namespace else {}
-    name = ref.name if ref.kind == "CustomResourceDefinition" else _PROBE
-    return {**body, "metadata": {**body["metadata"], "name": name, **scope}}
-
-
-def _shape(value: object, key: str = "") -> object:
-    """The fields without their values, so that a thousand alike need one request."""
-    if isinstance(value, dict) and key not in (
-        "labels",
-        "annotations",
-        "matchLabels",
-        "data",
-        "selector",
-    ):
-        return {name: _shape(item, name) for name, item in value.items()}
-    return (
-        sorted({fingerprint(_shape(item)) for item in value}) if isinstance(value, list) else None
+def rehearse(writes: Sequence[Write], clients: Mapping[str, Client]) -> list[Answer]:
+    """The answer to each write, in order."""
+    arriving = {(each.cluster, each.ref) for each in writes if each.verb == "create"}
+    answers = in_parallel(
+        range(len(writes)), lambda n: _rehearse(writes[n], clients[writes[n].cluster], arriving)
     )
+    return list(answers.values())
+
+
+def check_control_plane(stack: Stack, plan: Plan, client: Client) -> Iterator[Finding]:
+    """Rehearse each template and policy that the plan writes, and judge the answers."""
+    direct = {
+        w.ref: w.body for w in plan.writes if w.cluster == CONTROL_PLANE and w.verb == "apply"
+    }
+    bodies = direct | {
+        r.ref: r.body for r in plan.resources if r.cluster == CONTROL_PLANE and r.how != "keep"
+    }
+    missing = {w.ref.name for w in plan.writes if w.cluster == CONTROL_PLANE and w.verb == "create"}
+    # A policy cannot be tried in another namespace than that of what it selects.
+    tried = [ref for ref in bodies if ref in stack.objects or ref.namespace not in missing]
+    writes = [
+        Write(
+            CONTROL_PLANE,
+            ref,
+            "apply",
+            Phase.POLICIES,
+            _moved(bodies[ref]) if ref.namespace in missing else bodies[ref],
+        )
+        for ref in tried
+    ]
+    answers = rehearse(writes, {CONTROL_PLANE: client})
+    return guard_plane_answers(stack, zip(map(bodies.__getitem__, tried), answers, strict=True))
+
+
+def _rehearse(write: Write, client: Client, arriving: set[Key]) -> Answer:
+    ref = write.ref
+    if not client.serves(ref.api_version, ref.kind):
+        return Answer(unchecked=f"it does not serve {ref.kind} yet")
+    try:
+        return Answer(_send(write, client))
+    except ApiError as error:
+        said, status = str(error.answer.get("message", "")), error.status
+        lacks = dig(error.answer, "details", "kind") if status == 404 else None
+    if status == 409 and write.verb == "create":
+        # The name is looked up last, after admission and validation.
+        return Answer()
+    if lacks == "namespaces" and write.verb == "create":
+        return _rehearse_elsewhere(write, client)
+    if status == 422 and write.verb == "update" and _IMMUTABLE.search(said):
+        anew = _rehearse(
+            replace(write, verb="create", body=_unallocated(write.body)), client, arriving
+        )
+        return replace(anew, stored=None, immutable=True)
+    if status == 403 and (
+        _ESCALATION in said or not client.may(_RBAC_VERBS.get(write.verb, write.verb), ref)
+    ):
+        return Answer(unchecked="a dry run is forbidden")
+    later = (
+        [n.ref for n in needs(write.body) if (write.cluster, n.ref) in arriving]
+        if write.body
+        else []
+    )
+    if first := next((each for each in later if each.name in said), None):
+        return Answer(unchecked=f"{first} is yet to come")
+    if status in (404, 409, 429) or (status >= 500 and _UNTYPED not in said):
+        return Answer(unchecked=f"a dry run failed with status {status}")
+    return Answer(denial=said or f"status {status}")
+
+
+def _rehearse_elsewhere(write: Write, client: Client) -> Answer:
+    """For a namespace that is yet to come. Only what is invalid anywhere counts."""
+    try:
+        client.create(_moved(write.body), dry_run=True)
+    except ApiError as error:
+        if error.status in (400, 422):
+            return Answer(denial=error.answer.get("message", "it is invalid"))
+    return Answer(unchecked=f"the namespace {write.ref.namespace} is yet to come")
+
+
+def _send(write: Write, client: Client) -> Json | None:
+    if write.verb == "create":
+        return client.create(write.body, dry_run=True)
+    if write.verb == "apply":
+        return client.apply(write.body, marks.FIELD_MANAGER, dry_run=True)
+    if write.verb == "delete" or write.live is None:
+        client.remove(write.ref, dry_run=True)
+        return None
+    own = {k: v for k, v in labels(write.body).items() if bookkeeping(k, v)}
+    body = with_metadata(edited(write.live, write.body), labels=own)
+    for attempt in range(1, _ATTEMPTS + 1):
+        try:
+            return client.replace(body, dry_run=True)
+        except ApiError as error:
+            # Its status has moved on since it was read.
+            if error.status != 409 or attempt == _ATTEMPTS or not (now := client.read(write.ref)):
+                raise
+            body["metadata"]["resourceVersion"] = now["metadata"]["resourceVersion"]
+    return None
+
+
+def _moved(body: Json) -> Json:
+    """The object in the one namespace that every cluster has."""
+    return {**body, "metadata": {**body["metadata"], "namespace": "default"}}
+
+
+def _unallocated(body: Json) -> Json:
+    """Without the addresses and ports that the object to be replaced still holds."""
+    return without_node_ports(portable(body)) if built_in_kind(body) == "Service" else body

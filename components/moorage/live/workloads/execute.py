@@ -1,14 +1,13 @@
 """Carry out the parts of a plan that lie between Pulumi's resources: checks, writes and waits."""
 
-from collections.abc import Callable
-
+from moorage.base.findings import Findings
 from moorage.base.problems import refuse_if_any
 from moorage.kube import marks
 from moorage.kube.objects import labels
-from moorage.live.workloads import pod_census, write
-from moorage.live.workloads.dry_run import dropped_fields
-from moorage.live.workloads.pod_census import Census, take_census
+from moorage.live.workloads import write
+from moorage.live.workloads.dry_run import check_control_plane
 from moorage.live.workloads.rollout import Rollout
+from moorage.model.stack import Stack
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.steps import WRITING, Phase, Plan, Step
 
@@ -16,20 +15,16 @@ from moorage.plan.workloads.steps import WRITING, Phase, Plan, Step
 class Execution:
     """Each phase compares once more, writes, and waits."""
 
-    def __init__(self, plan: Plan, rollout: Rollout, plane_is_new: bool) -> None:
-        self.plan, self.rollout, self.clients = plan, rollout, rollout.clients
-        self.plane_is_new = plane_is_new
-        self.census: Census | None = None
-
-    def count_pods(self) -> None:
-        if any(step.awaited or not step.quiet for step in self.plan.steps):
-            self.census = self._take_census()
+    def __init__(self, stack: Stack, plan: Plan, rollout: Rollout, plane_is_new: bool) -> None:
+        self.stack, self.plan, self.plane_is_new = stack, plan, plane_is_new
+        self.rollout, self.clients = rollout, rollout.clients
 
     def start(self, phase: Phase) -> None:
         """Do what comes before the phase's resources."""
         plan, steps = self.plan, self._steps(phase)
         if phase == Phase.POLICIES and plan.barrier and self.plane_is_new:
-            refuse_if_any(dropped_fields(plan, self.clients[CONTROL_PLANE]))
+            found = Findings.of(check_control_plane(self.stack, plan, self.clients[CONTROL_PLANE]))
+            refuse_if_any(found.refusals)
         if phase == Phase.SHRINKING:
             leaving = {step.ref for step in plan.steps if step.phase == Phase.LEAVING}
             self.rollout.wait_for_schedule(leaving & plan.placements.keys())
@@ -48,13 +43,6 @@ class Execution:
         if phase == Phase.PODS:
             self.rollout.wait_for_revision([s for s in self._steps(Phase.SHRINKING) if s.revision])
         self.rollout.wait_for(steps, "the workloads")
-
-    def print_receipt(self, say: Callable[[str], None]) -> None:
-        if self.census is not None:
-            say(f"Receipt: {pod_census.compare(self.census, self._take_census() or {})}.")
-
-    def _take_census(self) -> Census | None:
-        return take_census(((s.cluster, s.ref) for s in self.plan.steps), self.clients)
 
     def _steps(self, phase: Phase) -> list[Step]:
         return [step for step in self.plan.steps if step.phase == phase and step.awaited]

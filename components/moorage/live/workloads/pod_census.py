@@ -34,19 +34,25 @@ class Receipt:
 
 
 def take_census(owners: Iterable[PodOwner], clients: Mapping[str, Client]) -> Census | None:
-    """None if this identity may not list pods."""
+    """List the pods of these objects. None if this identity may not."""
     wanted = {owner for owner in owners if owner[1].kind in _KEEP_PODS and owner[0] in clients}
     namespaces = defaultdict(set)
     for cluster, ref in wanted:
         namespaces[cluster].add(ref.namespace)
-    try:
-        pods = in_parallel(
-            namespaces, lambda name: list_in(clients[name], "v1", "Pod", namespaces[name])
-        )
-    except ApiError as error:
-        if error.status == 403:
+
+    def pods_in(name: str) -> list[Json] | None:
+        try:
+            return list_in(clients[name], "v1", "Pod", namespaces[name])
+        except ApiError as error:
+            if error.status != 403:
+                raise
             return None
-        raise
+
+    pods = {
+        name: each for name, each in in_parallel(namespaces, pods_in).items() if each is not None
+    }
+    if len(pods) < len(namespaces):
+        return None
     return {owner: found for owner, found in census_of(pods).items() if owner in wanted}
 
 
@@ -62,7 +68,7 @@ def census_of(pods: Mapping[str, list[Json]]) -> Census:
 
 
 def compare(before: Census, after: Census) -> Receipt:
-    """A pod that went while another of the same workload came counts as restarted."""
+    """Count the pods. One that went while another of its workload came counts as restarted."""
     total: Counter[str] = Counter()
     for owner in before.keys() | after.keys():
         old, new = before.get(owner, {}), after.get(owner, {})

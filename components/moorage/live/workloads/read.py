@@ -8,6 +8,7 @@ from moorage.base.problems import Json
 from moorage.kube.karmada_api import CLUSTER_API, POLICY_API
 from moorage.kube.objects import BUILT_IN, SCALABLE, Ref
 from moorage.kube.references import SECRET_PROVIDER, claims_made, needs
+from moorage.kube.restarters import watchers_of
 from moorage.live.client import ApiError, Client
 from moorage.live.parallel import in_parallel
 from moorage.model.policies.selection import OVERRIDE_KINDS, PROPAGATION_KINDS
@@ -164,7 +165,11 @@ def _surrounding_kinds(plan: Plan, cluster: str) -> Kinds:
     kinds: Kinds = defaultdict(set)
     whole = {"Namespace", "Node"}
     for step in plan.steps:
-        if step.cluster != cluster or not step.target or step.action not in WRITING:
+        if (
+            step.cluster != cluster
+            or not step.target
+            or not (step.action in WRITING or step.admitted)
+        ):
             continue
         for need in needs(step.target):
             kinds[need.ref.api_version, need.ref.kind].add(need.ref.namespace)
@@ -173,6 +178,8 @@ def _surrounding_kinds(plan: Plan, cluster: str) -> Kinds:
         if claims_made(step.target):
             whole.add("StorageClass")
             kinds["v1", "PersistentVolumeClaim"].add(step.ref.namespace)
+        for watcher in watchers_of(step.ref) if step.live else ():
+            kinds[watcher].add(step.ref.namespace)
         if step.ref.kind == "Service":
             whole.add("Service")
         if any(map(is_about_nodes, step.changes)):

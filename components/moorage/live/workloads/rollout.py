@@ -16,10 +16,7 @@ from moorage.plan.workloads.facts import binding_of, shares_in
 from moorage.plan.workloads.steps import Plan, Step
 
 _NUDGE_AFTER_SECONDS = 10
-_FIX = (
-    "`moorage status` shows where it stands. No pod was stopped in favour of one that is not "
-    "ready. Fix the cause or revert, then run again."
-)
+_FIX = "`moorage status` shows where it stands. Fix the cause or revert, then run again."
 
 
 class Rollout:
@@ -39,6 +36,9 @@ class Rollout:
     def wait_for_revision(self, steps: list[Step]) -> None:
         """For the copies that are held at their old size for now."""
         self._wait(steps, "Karmada to deliver", lambda step, live, _: _undelivered(step, live))
+
+    def wait_until_settled(self, steps: list[Step]) -> None:
+        self._wait(steps, "a rollout", lambda _, live, __: unsettled(live) if live else None)
 
     def wait_for_schedule(self, refs: Collection[Ref]) -> None:
         """Until then a leaving cluster is still a target, and only the transition protects it."""
@@ -130,12 +130,18 @@ class Rollout:
             )
             return f"{reason} ({failure})" if failure else reason
         assert live
-        count = shares[step.cluster] if step.uncertain and _divided(step) else replicas(step.target)
+        count = (
+            shares[step.cluster]
+            if step.uncertain and _divided(step)
+            else replicas(step.stored or step.target)
+        )
         if count is not None and replicas(live) != count and not step.autoscaled:
             return f"it has {replicas(live)} replicas, not {count}"
         changed = {each.field for each in step.changes} - {"spec.replicas"}
         if changed and (
-            behind := [d for d in differences(step.target, live) if d.field in changed]
+            behind := [
+                d for d in differences(step.stored or step.target, live) if d.field in changed
+            ]
         ):
             return behind[0].describe()
         return unsettled(live) if step.must_be_ready or step.action == "drain" else None

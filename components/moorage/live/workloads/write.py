@@ -4,15 +4,17 @@ from collections.abc import Iterable, Mapping
 
 from moorage.base.problems import Json, Problem, Refused, refuse_if_any
 from moorage.kube import marks
+from moorage.kube.carrying import with_nulls_of
 from moorage.kube.cleaning import content
 from moorage.kube.comparing import differences, filled_from, listed
-from moorage.kube.objects import Ref, annotations, labels, replicas, with_metadata
+from moorage.kube.objects import annotations, labels, replicas, with_metadata
 from moorage.kube.patching import merge, patch_between
 from moorage.live.client import ApiError, Client
 from moorage.live.parallel import in_parallel
 from moorage.live.waiting import wait_until
 from moorage.live.workloads import field_owners
 from moorage.live.workloads.read import read_objects
+from moorage.plan.workloads.controlled import caught_up
 from moorage.plan.workloads.drift import aligned
 from moorage.plan.workloads.steps import Step, Write
 
@@ -26,7 +28,7 @@ def edited(live: Json, target: Json) -> Json:
     before, after = content(live), content(filled_from(target, live))
     for body in (before, after):
         body["metadata"] = {"labels": {}, "annotations": {}, **body["metadata"]}
-    result: Json = merge(live, patch_between(before, after))
+    result = with_nulls_of(after, merge(live, patch_between(before, after)))
     ours = {k: v for k, v in annotations(target).items() if k in marks.NO_PROVIDER_WAITS}
     return with_metadata(result, annotations=ours)
 
@@ -36,8 +38,8 @@ def recheck(steps: Iterable[Step], clients: Mapping[str, Client]) -> None:
     due = list(steps)
     found = read_objects(clients, ((step.cluster, step.ref) for step in due))
     changed = (
-        _change(s.cluster, s.ref, s.live, found[s.cluster].objects.get(s.ref), s.autoscaled)
-        for s in due
+        _change(step, found[step.cluster].objects.get(step.ref), step.mode == "federated")
+        for step in due
     )
     refuse_if_any(filter(None, changed))
 
@@ -62,10 +64,9 @@ def restore_labels(steps: Iterable[Step], clients: Mapping[str, Client]) -> None
                 client.amend(step.ref, {"metadata": {"labels": {_MANAGED_BY: wanted}}})
 
 
-def _change(
-    cluster: str, ref: Ref, then: Json | None, now: Json | None, autoscaled: bool
-) -> Problem | None:
-    subject = f"{ref} in {cluster}"
+def _change(planned: Step | Write, now: Json | None, by_karmada: bool = False) -> Problem | None:
+    ref, then = planned.ref, planned.live
+    subject = f"{ref} in {planned.cluster}"
     if then is None or now is None:
         happened = "deleted" if then else "created"
         return (
@@ -79,7 +80,8 @@ def _change(
             if then or now
             else None
         )
-    if found := differences(aligned(content(then), now, autoscaled), now):
+    expected = caught_up(content(then), then, now, by_karmada)
+    if found := differences(aligned(expected, now, planned.autoscaled), now):
         return Problem(
             "changed-during-run",
             str(ref),
@@ -149,11 +151,13 @@ def _update(write: Write, client: Client) -> None:
     """The write carries the version that was compared, so nothing can slip in between."""
     for attempt in range(1, _ATTEMPTS + 1):
         live = client.read(write.ref)
-        if problem := _change(write.cluster, write.ref, write.live, live, write.autoscaled):
+        if problem := _change(write, live):
             raise Refused(problem)
         assert live
+        assert write.live
+        body = aligned(caught_up(write.body, write.live, live), live, write.autoscaled)
         try:
-            client.replace(edited(live, aligned(write.body, live, write.autoscaled)))
+            client.replace(edited(live, body))
         except ApiError as error:
             if error.status != 409 or attempt == _ATTEMPTS:
                 raise

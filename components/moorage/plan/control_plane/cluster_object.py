@@ -4,6 +4,7 @@ import copy
 
 from moorage.base.problems import Json
 from moorage.kube import karmada_api
+from moorage.kube.objects import maps_at
 from moorage.model.control_plane.plane_config import Membership
 from moorage.plan.control_plane.member_rbac import manifest
 from moorage.plan.control_plane.record import Registration, Traits
@@ -69,6 +70,13 @@ def adoption_differences(member: Membership, live: Json) -> list[tuple[str, obje
         ),
     ]
     return [(key, ours, theirs) for key, ours, theirs in pairs if ours != theirs]
+
+
+def new_evicting_taints(traits: Traits, live: Json | None) -> list[str]:
+    """The keys of the NoExecute taints that a joined member does not have yet, with this value."""
+    had = {_identity(each): each.get("value", "") for each in maps_at(live, "spec", "taints")}
+    evicting = (each for each in traits.taints if live and each["effect"] == "NoExecute")
+    return [each["key"] for each in evicting if had.get(_identity(each)) != each.get("value", "")]
 
 
 def health(live: Json | None) -> str:

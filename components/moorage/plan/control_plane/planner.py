@@ -10,7 +10,7 @@ from moorage.base.stack_state import as_json_text
 from moorage.model.control_plane.chart import chart_source
 from moorage.plan.control_plane import certificates as certs
 from moorage.plan.control_plane import member_rbac
-from moorage.plan.control_plane.cluster_object import health, traits_of
+from moorage.plan.control_plane.cluster_object import health, new_evicting_taints, traits_of
 from moorage.plan.control_plane.facts import PlaneFacts, Situation
 from moorage.plan.control_plane.helm_values import agent_values, host_values
 from moorage.plan.control_plane.notes import (
@@ -27,7 +27,7 @@ from moorage.plan.control_plane.record import (
     server_of,
 )
 from moorage.plan.control_plane.route import with_route
-from moorage.plan.control_plane.steps import ControlPlanePlan, Install, Release
+from moorage.plan.control_plane.steps import ControlPlanePlan, EvictingTaint, Install, Release
 
 
 def plan_control_plane(
@@ -65,6 +65,12 @@ def plan_control_plane(
             *(install_notes(now, install) if install else ()),
             *member_notes(now, gaps),
             *leaver_notes(now.recorded, now.members),
+        ),
+        evicting_taints=tuple(
+            EvictingTaint(name, key)
+            for name, member in members.items()
+            if name not in skipped
+            for key in new_evicting_taints(member.traits, now.joined(name))
         ),
         findings=Findings.of(install_warnings(now, install, time) if install else ()),
         certificates={name: pair.expires for name, pair in now.recorded.keys.items()},

@@ -39,6 +39,14 @@ class Install:
 
 
 @dataclass(frozen=True)
+class EvictingTaint:
+    """A NoExecute taint that a member gets in this run."""
+
+    cluster: str
+    key: str
+
+
+@dataclass(frozen=True)
 class ControlPlanePlan:
     config: ControlPlaneConfig | None = None
     kubeconfig: Json | None = field(default=None, repr=False)
@@ -52,6 +60,7 @@ class ControlPlanePlan:
     repair_only: bool = False
     """What it holds cannot be read until its release is written, so the run stops after that."""
     notes: Sequence[str] = ()
+    evicting_taints: Sequence[EvictingTaint] = ()
     findings: Findings = field(default_factory=Findings)
     certificates: Mapping[str, datetime] = field(default_factory=dict)
     """When each certificate that is in use expires."""

@@ -5,12 +5,14 @@ from dataclasses import replace
 
 from moorage.base.problems import Json
 from moorage.kube import marks
-from moorage.kube.comparing import differences, filled_from
+from moorage.kube.comparing import added_nulls, differences, filled_from
 from moorage.kube.mutability import needing_replacement
 from moorage.kube.objects import labels
+from moorage.kube.writers import scaler_of
 from moorage.plan.resource_names import CONTROL_PLANE
-from moorage.plan.workloads.admission import as_stored
-from moorage.plan.workloads.drift import aligned, baseline, compared
+from moorage.plan.workloads.admission import admitted_fields, as_stored, less_admitted
+from moorage.plan.workloads.controlled import controlled, erased, left_alone, taken_from
+from moorage.plan.workloads.drift import aligned, baseline, compared, overlapping
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.record import Key, RecordedCopy, version_of
 from moorage.plan.workloads.steps import WRITING, Action, CopyStep, Phase, Route
@@ -22,7 +24,9 @@ def plan_copy(inputs: Inputs, wanted: Wanted, cluster: str, resent: bool) -> Cop
     declared, body = wanted.declared, wanted.copies[cluster]
     live = inputs.facts.live(cluster, declared.ref)
     route = _route(inputs, wanted, cluster, resent)
-    free = wanted.autoscaled or (wanted.uncertain and declared.schedule.weights is not None)
+    scaled = bool(live and declared.mode != "federated" and scaler_of(live))
+    autoscaled = wanted.autoscaled or scaled
+    free = autoscaled or (wanted.uncertain and declared.schedule.weights is not None)
     step = CopyStep(
         cluster=cluster,
         ref=declared.ref,
@@ -35,11 +39,14 @@ def plan_copy(inputs: Inputs, wanted: Wanted, cluster: str, resent: bool) -> Cop
         target=aligned(body, live, free) if live else body,
         declared=declared,
         recorded=inputs.recorded(declared.ref).get(cluster),
-        autoscaled=wanted.autoscaled,
+        autoscaled=autoscaled,
         uncertain=wanted.uncertain,
         revision=wanted.federated.revision if wanted.federated and route != "held" else None,
     )
-    step = _with_differences(step, live, resent) if live else step
+    if live:
+        step = _with_new_nulls(_with_differences(step, live, resent), live)
+        before = step.recorded.body if step.recorded else None
+        step = less_admitted(step, edited=step.awaited or before != wanted.by_files.get(cluster))
     if answer := inputs.facts.answers.get((cluster, declared.ref)):
         step = as_stored(step, answer)
     action = _action(step)
@@ -62,7 +69,8 @@ def record_copies(
             unwritten = version_of(step.live)
         counts = [each.get(cluster, 0) for each in wanted.ties]
         copy = RecordedCopy(body, declared.mode, declared.workload.key, counts, unwritten)
-        yield key, replace(copy, deletable=declared.deletable)
+        admitted = admitted_fields(step) if step else before.admitted if before else {}
+        yield key, replace(copy, deletable=declared.deletable, admitted=admitted)
 
 
 def _route(inputs: Inputs, wanted: Wanted, cluster: str, resent: bool) -> Route:
@@ -89,10 +97,21 @@ def _route(inputs: Inputs, wanted: Wanted, cluster: str, resent: bool) -> Route:
 
 def _with_differences(step: CopyStep, live: Json, resent: bool) -> CopyStep:
     """Compare with the live object, in the way that the step's route calls for."""
-    if step.route in ("managed", "takeover"):
-        return compared(step, live)
     if step.route == "not chosen":
         return step
+    by_files, theirs = step.target, controlled(step)
+    lost = erased(step) if theirs and step.route != "held" else []
+    if step.route == "follows Karmada":
+        theirs = [each for each in theirs if each not in lost]
+    if theirs:
+        step = replace(step, target=taken_from(by_files, live, left_alone(step, theirs)))
+    if step.route in ("managed", "takeover"):
+        step = compared(step, live, theirs)
+        if not lost:
+            return step
+        # What a controller loses is a change, and has a refusal of its own: it is no drift.
+        target = taken_from(step.target, by_files, lost)
+        return replace(step, target=target, changes=differences(target, live))
     changes = differences(step.target, live)
     if step.route == "observed":
         return replace(step, drift=changes)
@@ -100,7 +119,7 @@ def _with_differences(step: CopyStep, live: Json, resent: bool) -> CopyStep:
     awaited = step.route != "held" and (resent or labels(live).get(marks.REVISION) != step.revision)
     if step.recorded is None or not (changes or step.route == "held"):
         return replace(step, changes=changes, awaited=awaited)
-    base = baseline(step, step.recorded, live)
+    base = baseline(step, step.recorded, live, theirs)
     drift = differences(base, live)
     if step.route != "held" and not awaited:
         return replace(step, drift=drift, unexpected=changes)
@@ -110,13 +129,25 @@ def _with_differences(step: CopyStep, live: Json, resent: bool) -> CopyStep:
     return replace(step, changes=changes, drift=drift, awaited=awaited)
 
 
+def _with_new_nulls(step: CopyStep, live: Json) -> CopyStep:
+    """Add the nulls that this edit brings. An older one that is not live is no drift."""
+    if step.route == "observed" or not (
+        step.recorded and (nulls := added_nulls(step.target, live))
+    ):
+        return step
+    if not step.recorded.is_due(live):
+        nulls = overlapping(nulls, added_nulls(step.target, step.recorded.body))
+    return replace(step, changes=[*step.changes, *nulls])
+
+
 def _action(step: CopyStep) -> Action:
     if step.route in ("observed", "held", "not chosen"):
         return "observe" if step.route == "observed" else "hold" if step.route == "held" else "keep"
     if step.live is None:
         return "create"
     if step.changes:
-        return "replace" if needing_replacement(step.live, step.changes) else "update"
+        expected = bool(needing_replacement(step.live, step.changes))
+        return "replace" if (expected if step.immutable is None else step.immutable) else "update"
     if step.route == "takeover":
         return "take over"
     before = step.recorded

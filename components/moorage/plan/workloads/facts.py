@@ -38,6 +38,15 @@ class ClusterFacts:
 class Answer:
     """What an API server said to a dry run."""
 
+    stored: Json | None = field(default=None, repr=False)
+    """The object as it would be stored, after defaults and admission."""
+    denial: str | None = None
+    """The server's words, if it refuses."""
+    immutable: bool = False
+    """It refuses the update, and would take the object as a new one."""
+    unchecked: str | None = None
+    """Why there is no answer."""
+
 
 @dataclass(frozen=True)
 class Facts:

@@ -12,12 +12,14 @@ from moorage.kube.objects import dig, labels, replicas
 from moorage.kube.writers import KUBECTL, Tool, owner_of
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.causes import for_fingerprint, place_of
+from moorage.plan.workloads.guard_controllers import guard_controllers
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.steps import CopyStep
 
 
 def guard_copy(inputs: Inputs, step: CopyStep) -> Iterator[Finding]:
     yield from _differences_that_stay(inputs, step)
+    yield from guard_controllers(inputs, step)
     if step.live is None:
         yield from _deleted_by_hand(inputs, step)
         return
@@ -111,7 +113,7 @@ def _takeover(inputs: Inputs, step: CopyStep, live: Json) -> Iterator[Finding]:
 
 
 def _replacement(step: CopyStep, live: Json) -> Finding:
-    fixed = needing_replacement(live, step.changes)
+    fixed = needing_replacement(live, step.changes) or list(step.changes)
     place = place_of(step.declared, step.cluster, fixed[0])
     loss = ", with its data" if step.ref.kind == "PersistentVolumeClaim" else ""
     message = (

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from moorage.base.findings import Finding, NotChecked
 from moorage.base.problems import Json, Problem
-from moorage.kube.objects import Ref, dig, maps_at, node_ports
+from moorage.kube.objects import Ref, dig, node_ports
 from moorage.kube.references import (
     SECRET_PROVIDER,
     claims_made,
@@ -36,7 +36,6 @@ def guard_needs(inputs: Inputs, steps: Sequence[Step]) -> Iterator[Finding]:
             yield from _references(facts, step, arriving)
             yield from _default_storage_class(facts, step)
             yield from _node_ports(facts, step)
-            yield from _pull_secrets(step)
         yield from _data_left_behind(step, step.ref in growing)
 
 
@@ -130,25 +129,6 @@ def _node_ports(facts: ClusterFacts, step: CopyStep) -> Iterator[Problem]:
             place = place_of(step.declared, step.cluster, cause)
             fix = "Give it another under `overrides`, or none."
             yield step.refusal("node-port-taken", place, message, fix)
-
-
-def _pull_secrets(step: CopyStep) -> Iterator[Problem]:
-    """Refuse to take an entry out of a list that Karmada merges with the member's."""
-    if step.mode != "federated" or not (step.ref.built_in and step.ref.kind == "ServiceAccount"):
-        return
-    before, after = (
-        {str(each.get("name")) for each in maps_at(body, "imagePullSecrets")}
-        for body in (step.live, step.target)
-    )
-    cause = next((each for each in step.changes if each.path[0] == "imagePullSecrets"), None)
-    if cause and (removed := sorted(before - after)):
-        message = (
-            f"Karmada would keep {', '.join(removed)} among the imagePullSecrets of {step.ref} in "
-            f"{step.cluster}: it only adds to that list."
-        )
-        fix = "Put it back and set `mode: managed`. Remove it in the next run, then federate again."
-        place = place_of(step.declared, step.cluster, cause)
-        yield step.refusal("cannot-federate", place, message, fix)
 
 
 def _data_left_behind(step: Step, grows_elsewhere: bool) -> Iterator[Finding]:

@@ -26,7 +26,7 @@ class Inputs:
         live = (
             target
             for name, cluster in self.facts.clusters.items()
-            for body in cluster.of_kind("HorizontalPodAutoscaler")
+            for body in cluster.of_kind("HorizontalPodAutoscaler", "ScaledObject")
             if (target := scale_target(body)) in self.stack.objects
             and name in self.stack.objects[target].variants
         )

@@ -14,6 +14,7 @@ from moorage.kube.objects import dig, labels
 from moorage.model.policies.templates import Federated, for_provider
 from moorage.model.stack import Stack
 from moorage.plan.resource_names import CONTROL_PLANE
+from moorage.plan.workloads.admission import as_stored, guard_answer
 from moorage.plan.workloads.copies import plan_copy, record_copies
 from moorage.plan.workloads.departures import plan_departure, plan_removals
 from moorage.plan.workloads.facts import Facts
@@ -23,6 +24,7 @@ from moorage.plan.workloads.guard_foreign_policies import guard_one_change, guar
 from moorage.plan.workloads.guard_modes import guard_modes
 from moorage.plan.workloads.guard_needs import guard_needs, missing_namespaces
 from moorage.plan.workloads.guard_nodes import guard_nodes
+from moorage.plan.workloads.guard_values import guard_values
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.moves import guard_holds, in_order, move_writes, transition_of
 from moorage.plan.workloads.pod_effects import guard_outage, with_verdict
@@ -39,6 +41,7 @@ from moorage.plan.workloads.steps import (
     ObjectPlan,
     Phase,
     Plan,
+    RemovalStep,
     Step,
     Write,
     combined,
@@ -103,6 +106,7 @@ def plan_object(inputs: Inputs, wanted: Wanted, shared: Shared) -> ObjectPlan:
         findings=Findings.of(
             guard_wanted(inputs, wanted),
             *(guard_copy(inputs, step) for step in copies),
+            *map(guard_values, copies),
             *(guard_departure(inputs, declared, step) for step in leaving.steps),
             *(guard_deletable(inputs, declared, step) for step in steps),
             guard_holds(copies, leaving.steps),
@@ -113,21 +117,28 @@ def plan_object(inputs: Inputs, wanted: Wanted, shared: Shared) -> ObjectPlan:
 
 def busy_clusters(facts: Facts, plan: Plan) -> set[str]:
     """The clusters whose surroundings `finish` looks at."""
-    written = {step.cluster for step in plan.steps if step.action in WRITING}
+    written = {step.cluster for step in plan.steps if step.action in WRITING or step.admitted}
     shrunk = {name for name, pools in facts.deleted_pools.items() if pools}
     return (written | shrunk) & facts.clusters.keys()
 
 
 def finish(inputs: Inputs, plan: Plan) -> Plan:
-    """Add the verdicts, and the guards that need a cluster's surroundings."""
+    """Add the verdicts, and the guards that need a cluster's surroundings or its answers."""
     around = {name: Surroundings(inputs.facts, name) for name in busy_clusters(inputs.facts, plan)}
-    steps = tuple(with_verdict(step, around.get(step.cluster)) for step in plan.steps)
+    answers = inputs.facts.answers
+    answered = (
+        as_stored(step, answers[key]) if isinstance(step, RemovalStep) and key in answers else step
+        for step in plan.steps
+        for key in [(step.cluster, step.ref)]
+    )
+    steps = tuple(with_verdict(step, around.get(step.cluster)) for step in answered)
     copies = [step for step in steps if isinstance(step, CopyStep) and step.cluster in around]
     findings = Findings.of(
         plan.findings,
         guard_needs(inputs, steps),
         *(guard_nodes(step, around[step.cluster]) for step in copies),
         *map(guard_outage, copies),
+        *(guard_answer(step, answers.get((step.cluster, step.ref))) for step in steps),
         _not_checked(inputs.stack, [step for step in steps if not step.quiet]),
     )
     writes = (*plan.writes, *missing_namespaces(inputs, steps))

@@ -50,6 +50,8 @@ class RecordedCopy:
     held: bool = False
     deletable: bool = False
     departure: Departure | None = None
+    admitted: dict[str, str] = field(default_factory=dict)
+    """The fields that the cluster stores otherwise than they were sent, with a digest of each."""
 
     def is_due(self, live: Json) -> bool:
         """Whether a run meant to write this object, and did not get that far."""

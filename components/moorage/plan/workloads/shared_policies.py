@@ -50,11 +50,7 @@ def plan_shared(inputs: Inputs, wanted: Sequence[Wanted]) -> Shared:
         for each in stack.policies
         for ref in [Ref.of(each.data)]
     }
-    edited = {
-        ref
-        for ref, each in documents.items()
-        if is_written(each) and each.resources[0].how != "import"
-    }
+    edited = {ref for ref, each in documents.items() if is_written(each) and not _is_adopted(each)}
     others = [
         body
         for body in inputs.facts.plane.of_kind(*PROPAGATION_KINDS, *OVERRIDE_KINDS)
@@ -127,3 +123,7 @@ def _remove_early(inputs: Inputs, policy: Json, federated: Collection[Ref]) -> O
     fix = "Make the two changes in two runs."
     problem = Problem("two-runs", str(ref), inputs.stack.at("policies"), message, fix)
     return ObjectPlan(findings=Findings((problem,)))
+
+
+def _is_adopted(document: ObjectPlan) -> bool:
+    return any(each.verb == "adopt" for each in document.writes)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Literal
+from typing import Literal, get_args
 
 from moorage.base.codes import Code
 from moorage.base.findings import Findings
@@ -25,8 +25,8 @@ Route = Literal["observed", "held", "managed", "takeover", "follows Karmada", "n
 """How a copy gets its content. `not chosen` is a cluster that Karmada's scheduler passed over."""
 How = Literal["read", "import", "keep", "write"]
 Verb = Literal["create", "update", "replace", "apply", "adopt", "scale", "drain", "delete"]
-Effect = Literal["unchanged", "scales", "rolling restart", "outage", "deletion"]
-WORST_FIRST: tuple[Effect, ...] = ("deletion", "outage", "rolling restart", "scales", "unchanged")
+Effect = Literal["deletion", "outage", "not known", "rolling restart", "scales", "unchanged"]
+WORST_FIRST: tuple[Effect, ...] = get_args(Effect)
 
 
 class Phase(IntEnum):
@@ -56,6 +56,10 @@ class Verdict:
     reason: str = ""
     cause: Difference | None = None
     place: Place | None = None
+    stalls: bool = False
+    """The new pods cannot start while the old ones run, and those never stop."""
+    also_restarts: tuple[Ref, ...] = ()
+    """The other objects whose pods this step restarts."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +81,12 @@ class Step:
     """What this run changes."""
     drift: Sequence[Difference] = ()
     """Where the live object is not what was applied."""
+    stored: Json | None = field(default=None, repr=False)
+    """The target as the cluster would store it, by a dry run."""
+    admitted: Sequence[Difference] = ()
+    """What admission would change besides, although the files do not ask for it."""
+    immutable: bool | None = None
+    """Whether the cluster refuses the changes in place. None if it has not said."""
     autoscaled: bool = False
     uncertain: bool = False
     """Karmada's scheduler decides whether the cluster gets it, and how many replicas."""
@@ -88,7 +98,8 @@ class Step:
 
     @property
     def quiet(self) -> bool:
-        return self.action in ("keep", "observe") or (self.action == "hold" and not self.changes)
+        idle = self.action in ("keep", "observe") or (self.action == "hold" and not self.changes)
+        return idle and not self.admitted
 
     @property
     def label(self) -> str:
@@ -131,6 +142,8 @@ class Tracking:
     phase: Phase = Phase.POLICIES
     ignored: tuple[str, ...] = ("*",)
     deletable: bool = False
+    absent: bool = False
+    """moorage creates the object just before its import, so a preview cannot read it."""
 
 
 @dataclass(frozen=True)

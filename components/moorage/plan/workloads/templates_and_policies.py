@@ -9,6 +9,7 @@ from moorage.base.findings import Finding, Findings
 from moorage.base.problems import Json, Place, Problem
 from moorage.base.stack_state import Entry
 from moorage.kube import marks
+from moorage.kube.carrying import pulumi_can_carry
 from moorage.kube.cleaning import content
 from moorage.kube.comparing import Difference, differences, listed
 from moorage.kube.mutability import hidden_from_provider, touches
@@ -62,16 +63,19 @@ class PlaneObject:
 def plan_plane_object(own: PlaneObject) -> ObjectPlan:
     ref, live = own.ref, own.live
     how, verb = _way_to_write(own)
+    if how == "write" and not pulumi_can_carry(own.body):
+        how, verb = "keep" if own.entry else "import", "apply"
+    writes = how != "keep" or verb is not None
     phase = Phase.POLICIES if own.is_policy else Phase.of(own.body)
     hidden = ("*",) if how != "write" else hidden_from_provider(own.body) if live else ()
     unwritten = own.recorded.unwritten if own.recorded else None
-    if live and how != "keep" and own.is_policy and _edits_spec(own, live):
+    if live and writes and own.is_policy and _edits_spec(own, live):
         unwritten = version_of(live)
     return ObjectPlan(
-        resources=[Tracking(CONTROL_PLANE, ref, how, own.body, phase, hidden)],
+        resources=[Tracking(CONTROL_PLANE, ref, how, own.body, phase, hidden, absent=not live)],
         writes=[Write(CONTROL_PLANE, ref, verb, phase, own.body, live)] if verb else (),
         record={(CONTROL_PLANE, ref): RecordedCopy(own.body, "federated", unwritten=unwritten)},
-        findings=Findings.of(_guard(own, how)),
+        findings=Findings.of(_guard(own, writes)),
     )
 
 
@@ -113,15 +117,15 @@ def _revision(body: Json) -> str | None:
     return labels(body).get(marks.REVISION)
 
 
-def _guard(own: PlaneObject, how: How) -> Iterator[Finding]:
+def _guard(own: PlaneObject, writes: bool) -> Iterator[Finding]:
     ref, live, recorded = own.ref, own.live, own.recorded
     if own.entry and own.entry.type != resource_names.type_of(ref):
         message = f"{ref} cannot change its apiVersion while it is federated."
         fix = "Make this change under `mode: managed`."
         yield Problem("api-version-fixed", str(ref), own.place, message, fix)
-    if live and how == "import":
+    if live and not own.entry:
         yield from _guard_adoption(own, live)
-    elif live and how == "write" and recorded and _revision(live) == _revision(recorded.body):
+    elif live and writes and recorded and _revision(live) == _revision(recorded.body):
         moved = {each.field for each in _missing_from(live, recorded.body)}
         undone = [each for each in _missing_from(live, own.body) if each.field in moved]
         if undone and not recorded.is_due(live):

@@ -2,12 +2,15 @@
 
 from moorage.base.problems import Json
 from moorage.kube import marks
+from moorage.kube.carrying import pulumi_can_carry
 from moorage.kube.cleaning import content
 from moorage.kube.comparing import differences, filled_from
-from moorage.kube.defaults import with_defaults
 from moorage.kube.health import provider_would_wait
 from moorage.kube.mutability import hidden_from_provider, touches
 from moorage.kube.objects import Ref, annotations, with_metadata
+from moorage.kube.patching import merge, patch_between
+from moorage.kube.stored_defaults import with_stored_defaults
+from moorage.plan.workloads.controlled import controlled
 from moorage.plan.workloads.drift import aligned, is_drained
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.steps import CopyStep, How, ObjectPlan, Tracking, Write
@@ -18,8 +21,10 @@ def track(inputs: Inputs, step: CopyStep) -> ObjectPlan:
     live, stored = step.live, inputs.last_run.inputs(step.cluster, step.ref)
 
     def resource(how: How, body: Json, *ignored: str, direct: bool = False) -> ObjectPlan:
+        if how == "write" and not pulumi_can_carry(body):
+            how, direct = "import" if stored is None else "keep", True
         hidden, deletable = ignored if how == "write" else ("*",), step.declared.deletable
-        own = Tracking(step.cluster, step.ref, how, body, step.phase, hidden, deletable)
+        own = Tracking(step.cluster, step.ref, how, body, step.phase, hidden, deletable, not live)
         return ObjectPlan(resources=[own], writes=_own_write(step) if direct else ())
 
     if step.mode == "federated":
@@ -50,11 +55,18 @@ def track(inputs: Inputs, step: CopyStep) -> ObjectPlan:
             if waits
             else resource("keep", step.target)
         )
-    hidden = hidden_from_provider(live)
+    hidden = (*hidden_from_provider(live), *_shared_with_controllers(step))
     exact = _provider_is_exact(inputs, step, live, stored)
     direct = not exact or any(touches(hidden, each) for each in step.changes)
     own_count = ("spec.replicas",) if step.autoscaled and not is_drained(live) else ()
     return resource("write", _for_writing(step), *hidden, *own_count, direct=direct)
+
+
+def _shared_with_controllers(step: CopyStep) -> list[str]:
+    """The parts that only moorage's own write may touch: it reads their latest values first."""
+    parts = {str(each.path[0]) for each in controlled(step)} - {"metadata"}
+    # A custom resource may keep its count anywhere in its spec.
+    return sorted(parts | {"spec"} if step.autoscaled and not step.ref.built_in else parts)
 
 
 def _provider_is_exact(inputs: Inputs, step: CopyStep, live: Json, stored: Json) -> bool:
@@ -66,14 +78,18 @@ def _provider_is_exact(inputs: Inputs, step: CopyStep, live: Json, stored: Json)
         differences(aligned(content(known), live, step.autoscaled), live)
         for known in (stored, entry.outputs)
     )
-    return not (stale or any(each.reordered or "ports" in each.path for each in step.changes))
+    if stale or any(each.reordered or "ports" in each.path for each in step.changes):
+        return False
+    # It removes only what it once sent, so a default that has to follow an edit would stay.
+    patch = patch_between(content(stored), content(_for_writing(step)))
+    return not differences(step.target, merge(content(live), patch))
 
 
 def _for_writing(step: CopyStep) -> Json:
     kept = step.live if step.action != "replace" else None
-    body = filled_from(step.target, kept) if kept else step.target
+    body = with_stored_defaults(filled_from(step.target, kept), kept) if kept else step.target
     # The provider would also wait for what was unready before this run.
-    return with_metadata(with_defaults(body), annotations=marks.NO_PROVIDER_WAITS)
+    return with_metadata(body, annotations=marks.NO_PROVIDER_WAITS)
 
 
 def _own_write(step: CopyStep) -> list[Write]:

@@ -4,7 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from moorage.base.problems import Json, Problem
-from moorage.kube.objects import Ref, dig, maps_at, replicas
+from moorage.kube import marks
+from moorage.kube.objects import Ref, dig, labels, maps_at, replicas
+from moorage.kube.writers import scaler_of
 from moorage.model.division import Shares
 from moorage.model.policies.generated import propagation_policy
 from moorage.model.policies.templates import Federated, federate
@@ -37,7 +39,8 @@ def resolve(inputs: Inputs, declared: Declared) -> Wanted:
     possible = answers(declared)
     ties = possible if len(possible) > 1 else ()
     chosen, placing = _break_tie(inputs, declared, ties) if ties else (possible, declared)
-    autoscaled = declared.ref in inputs.autoscaled and replicas(declared.template) is not None
+    scales = replicas(declared.template) is not None or not declared.ref.built_in
+    autoscaled = scales and (declared.ref in inputs.autoscaled or _has_scaler(inputs, declared))
     federated = (
         federate(inputs.stack, placing, autoscaled) if declared.mode == "federated" else None
     )
@@ -88,6 +91,20 @@ def live_values(inputs: Inputs, declared: Declared) -> dict[str, Json]:
         for name in dict.fromkeys([*declared.variants, *staying])
         if name not in declared.held and (live := inputs.facts.live(name, declared.ref))
     }
+
+
+def _has_scaler(inputs: Inputs, declared: Declared) -> bool:
+    """Whether Karmada has to leave the count to a controller that uses `scale` in some cluster.
+
+    Where Karmada sets the count already, such a controller's entry is only left over.
+    """
+    clusters = declared.variants if declared.mode == "federated" else ()
+    return any(
+        scaler_of(live)
+        for name in clusters
+        if (live := inputs.facts.live(name, declared.ref))
+        and (marks.KARMADA_MANAGED not in labels(live) or marks.RETAIN_REPLICAS in labels(live))
+    )
 
 
 def _values(secret: Json) -> Json:

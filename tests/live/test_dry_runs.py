@@ -1,0 +1,76 @@
+"""How each answer to a dry run is read, against a server of the test's own."""
+
+import threading
+
+import pytest
+
+from moorage.base.findings import Findings
+from moorage.kube.objects import Ref
+from moorage.live.workloads.dry_run import check_control_plane, rehearse
+from moorage.plan.workloads.facts import Answer
+from moorage.plan.workloads.steps import Phase, Write
+from tests.plan.bench import running
+from tests.support.codes import caused
+from tests.support.objects import changed, deployment, image_of
+
+WEB = deployment("web")
+UPDATE = Write("west", Ref.of(WEB), "update", Phase.PODS, changed(WEB, image="web:2"), running(WEB))
+
+
+def server(fake_api, answer, allowed=True):
+    def respond(request):
+        if request.path.endswith("selfsubjectaccessreviews"):
+            return 201, {"status": {"allowed": allowed}}
+        assert request.method == "GET" or "dryRun=All" in request.url
+        return answer(request)
+
+    api = fake_api()
+    api.answer = respond
+    return api
+
+
+@pytest.mark.parametrize("status", [400, 403, 413, 422])
+def test_a_denial_is_one_whatever_its_status_and_wording(fake_api, status):
+    said = 'admission webhook "gatekeeper" denied the request: images cannot be latest'
+    west = server(fake_api, lambda _: (status, {"message": said}))
+    assert rehearse([UPDATE], {"west": west.client()}) == [Answer(denial=said)]
+
+
+@pytest.mark.parametrize(("status", "why"), [(403, "forbidden"), (500, "status 500")])
+def test_no_right_or_no_answer_is_not_a_denial(fake_api, status, why):
+    west = fake_api()
+    west.respond = lambda request, usual=west.respond: (
+        (201, {"status": {"allowed": False}}) if request.method == "POST" else usual(request)
+    )
+    west.answer = lambda _: (status, {"message": "no"})
+    (answer,) = rehearse([UPDATE], {"west": west.client()})
+    assert why in answer.unchecked
+    assert not answer.denial
+
+
+@pytest.mark.parametrize(("status", "denial"), [(409, None), (403, "not here")])
+def test_a_replacement_is_rehearsed_as_a_new_object(fake_api, status, denial):
+    answers = {
+        "PUT": (422, {"message": "field is immutable"}),
+        "POST": (status, {"message": "not here"}),
+    }
+    west = server(fake_api, lambda request: answers[request.method])
+    assert rehearse([UPDATE], {"west": west.client()}) == [Answer(denial=denial, immutable=True)]
+
+
+def test_dry_runs_go_out_at_once(fake_api):
+    together = threading.Barrier(4, timeout=20)
+
+    def answer(request):
+        together.wait()
+        return 200, request.body
+
+    answers = rehearse([UPDATE] * 4, {"west": server(fake_api, answer).client()})
+    assert [image_of(each.stored) for each in answers] == ["web:2"] * 4
+
+
+def test_a_field_that_the_control_plane_drops_is_refused(bench, fake_api):
+    bench.declare(changed(WEB, args=["--new"]), mode="federated")
+    plane = server(fake_api, lambda request: (201, changed(request.body, args=None)))
+    found = Findings.of(check_control_plane(bench.stack(), bench.accepted(), plane.client()))
+    assert "args" in caused("field-dropped", found.refusals)

@@ -1,0 +1,48 @@
+"""The receipt, against a server of the test's own."""
+
+from moorage.kube.objects import with_metadata
+from moorage.live.workloads.receipt import PodWatch
+from moorage.live.workloads.rollout import Rollout
+from sandbox.api import new
+from tests.plan.bench import running
+from tests.support.codes import raises
+from tests.support.fake_api import listing
+from tests.support.objects import changed, deployment
+
+WEB = deployment("web")
+
+
+def pod(uid):
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-h"}
+    meta = {"uid": uid, "labels": {"pod-template-hash": "h"}, "ownerReferences": [owner]}
+    return new("v1", "Pod", uid, "shop", metadata=meta)
+
+
+def watched(bench, fake_api, edit, pods_after, live_after):
+    """A watch that has seen the pods a and b, and will now see others."""
+    bench.declare(WEB)
+    bench.apply()
+    bench.declare(edit)
+    plan, west, said, pods = bench.accepted(), fake_api(), [], ["a", "b"]
+    west.answer = lambda r: (
+        listing(*map(pod, pods)) if r.path.endswith("pods") else listing(running(live_after))
+    )
+    watch = PodWatch(plan, Rollout(plan, {"west": west.client()}, 1, print), said.append)
+    watch.start()
+    pods[:] = pods_after
+    return watch, said
+
+
+def test_a_restart_that_was_not_announced_fails_the_run(bench, fake_api):
+    edit = with_metadata(WEB, labels={"team": "a"})
+    watch, said = watched(bench, fake_api, edit, "cd", changed(edit, args=["--injected"]))
+    with raises("unannounced-restart", "--injected"):
+        watch.finish()
+    assert said == ["Receipt: 0 pods kept, 2 restarted."]
+
+
+def test_one_that_was_announced_does_not(bench, fake_api):
+    edit = changed(WEB, image="web:2")
+    watch, said = watched(bench, fake_api, edit, "cd", edit)
+    watch.finish()
+    assert said == ["Receipt: 0 pods kept, 2 restarted."]

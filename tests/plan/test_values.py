@@ -1,0 +1,66 @@
+"""A value is carried exactly, or refused."""
+
+import pytest
+
+from moorage.kube.comparing import added_nulls, differences
+from moorage.kube.objects import Ref
+from tests.support.objects import collector, config_map, deployment, job, with_env, with_spec
+
+WEB = deployment("web")
+ODD = {
+    "null": collector(batch=None),
+    "large number": collector(id=1234567890123456789),
+    "next line": with_env(WEB, ("TEXT", "a\x85b")),
+    "line separator": config_map("web", text="a\u2028b"),
+    "two underscores": collector(labels={"__address__": "a"}),
+}
+
+
+@pytest.mark.parametrize("mode", ["managed", "federated"])
+@pytest.mark.parametrize("body", ODD.values(), ids=ODD)
+def test_what_pulumi_would_alter_is_written_by_moorage(bench, body, mode):
+    bench.declare(body, mode=mode)
+    plan, ref = bench.accepted(), Ref.of(body)
+    assert [each.how for each in plan.resources if each.ref == ref] == ["import"]
+    (write,) = (each for each in plan.writes if each.ref == ref)
+    assert not differences(body, write.body)
+    assert not added_nulls(body, write.body)
+
+
+@pytest.mark.parametrize("mode", ["managed", "federated"])
+def test_adding_or_removing_a_null_is_an_edit(bench, mode):
+    for body in (collector(a=1), collector(a=1, batch=None), collector(a=1)):
+        bench.declare(body, mode=mode)
+        (step,) = bench.apply().steps
+        assert step.action == "create" or [each.field for each in step.changes] == ["spec.batch"]
+        assert bench.live["west"][Ref.of(body)]["spec"] == body["spec"]
+        assert all(step.quiet for step in bench.accepted().steps)
+
+
+def test_a_null_that_an_earlier_release_dropped_is_no_drift(bench):
+    bench.declare(collector(a=1, batch=None))
+    bench.apply()
+    bench.run("west", collector(a=1))
+    assert all(step.quiet for step in bench.accepted().steps)
+
+
+def test_a_number_that_no_server_keeps_is_refused(bench):
+    bench.declare(collector(id=2**63))
+    assert "spec.id" in bench.refusal("value-not-carried")
+
+
+def test_a_repeated_variable_is_kept_when_managed_and_refused_when_federated(bench):
+    body = with_env(WEB, ("MODE", "a"), ("MODE", "b"))
+    bench.declare(body)
+    (write,) = (each for each in bench.accepted().writes if each.ref == Ref.of(body))
+    assert not differences(body, write.body)
+    bench.declare(body, mode="federated")
+    assert "MODE twice" in bench.refusal("value-not-carried")
+
+
+def test_no_default_is_sent_in_the_servers_place(bench):
+    body = job("report", completionMode="Indexed", completions=9, backoffLimitPerIndex=2)
+    bench.declare(body)
+    assert [each.body["spec"] for each in bench.apply().resources] == [body["spec"]]
+    bench.run("west", with_spec(body, backoffLimit=6))
+    assert all(step.quiet for step in bench.accepted().steps), "format 1 sent that 6"
