@@ -15,6 +15,7 @@ from typing import Any
 import click
 import yaml
 
+from sandbox.api import Object
 from sandbox.demo import application
 from sandbox.engine import Command, Result
 from sandbox.fleet import Sandbox
@@ -36,8 +37,13 @@ class Day:
     def run(self) -> str:
         """Returns what went wrong, if anything."""
         heading("A shop runs in west and east. It was applied with kubectl, and the copies differ")
-        for member in self.members:
-            application.install(member)
+        click.echo(
+            "In each, a webhook adds resource requests and a controller annotates a Service."
+        )
+        with application.installed(self.members[0]), application.installed(self.members[1]):
+            return self.migrate()
+
+    def migrate(self) -> str:
         for member in self.members:
             application.await_ready(member)
         before = application.pod_uids(self.members)
@@ -55,12 +61,10 @@ class Day:
         heading("Write the files from what runs")
         self.moorage("discover", "--context", "west=west", "--context", "east=east", "-n", "shop")
         heading("Adopt it")
-        writes = [member.writes() for member in self.members]
+        writes = self.writes()
         self.pulumi("preview")
         self.pulumi("up")
-        require(
-            writes == [member.writes() for member in self.members], "Adoption wrote to a member."
-        )
+        require(writes == self.writes(), "Adoption wrote to a member.")
         click.echo("The API servers' audit logs show no write.")
 
     def federate(self) -> None:
@@ -99,6 +103,9 @@ class Day:
         self.moorage("review", code=1)
         self.pulumi("up", refused=True)
         require(application.pod_uids(self.members) == before, "A refused run touched pods.")
+
+    def writes(self) -> list[Object]:
+        return [each for member in self.members for each in member.writes() if not each["dryRun"]]
 
     def moorage(self, *args: str, code: int = 0) -> None:
         prompt(f"moorage {shlex.join(args)}")

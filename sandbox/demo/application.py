@@ -1,19 +1,30 @@
 """The demo's shop, as it was applied with kubectl. The two members have drifted apart."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from sandbox.api import Object, dig, new
 from sandbox.cluster import Cluster
+from sandbox.neighbours import controller, mutating_webhook
 from sandbox.processes import wait_for
 
 NAMESPACE = "shop"
 _REPLICAS = {"west": {"web": 4, "checkout": 3}, "east": {"web": 2, "checkout": 3}}
 
 
-def install(cluster: Cluster) -> None:
-    objects = [new("v1", "Namespace", NAMESPACE), *objects_of(cluster.name)]
-    listed = {"apiVersion": "v1", "kind": "List", "items": objects}
-    cluster.kubectl("apply", "-f", "-", input=json.dumps(listed))
+@contextmanager
+def installed(cluster: Cluster) -> Iterator[None]:
+    """The shop, under a webhook that adds requests and beside a controller that annotates it."""
+    cluster.create(new("v1", "Namespace", NAMESPACE))
+    listed = {"apiVersion": "v1", "kind": "List", "items": objects_of(cluster.name)}
+    address = {
+        "metadata": {"annotations": {"dns.example.org/name": f"{cluster.name}.shop.example"}}
+    }
+    with mutating_webhook(cluster, NAMESPACE):
+        cluster.kubectl("apply", "-f", "-", input=json.dumps(listed))
+        with controller(cluster, "dns-controller", _service("web", "NodePort"), address):
+            yield
 
 
 def await_ready(cluster: Cluster) -> None:
