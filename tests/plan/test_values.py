@@ -3,7 +3,7 @@
 import pytest
 
 from moorage.kube.comparing import added_nulls, differences
-from moorage.kube.objects import Ref
+from moorage.kube.objects import Ref, with_metadata
 from tests.support.objects import collector, config_map, deployment, job, with_env, with_spec
 
 WEB = deployment("web")
@@ -64,3 +64,11 @@ def test_no_default_is_sent_in_the_servers_place(bench):
     assert [each.body["spec"] for each in bench.apply().resources] == [body["spec"]]
     bench.run("west", with_spec(body, backoffLimit=6))
     assert all(step.quiet for step in bench.accepted().steps), "format 1 sent that 6"
+
+
+def test_a_job_without_labels_is_adopted_although_it_got_those_of_its_pods(bench):
+    bench.run("west", with_metadata(job("once"), labels={"app": "once"}))
+    bench.declare(job("once"))
+    assert [step.action for step in bench.accepted().steps] == ["adopt"]
+    bench.run("west", with_metadata(job("once"), labels={"app": "other"}))
+    assert "metadata.labels.app" in bench.refusal("adoption-differs")

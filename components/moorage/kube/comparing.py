@@ -13,7 +13,7 @@ from moorage.base.problems import Json
 from moorage.kube import marks
 from moorage.kube.cleaning import content, has_node_ports
 from moorage.kube.defaults import with_defaults
-from moorage.kube.objects import built_in_kind, copied, dig, labels, maps_at
+from moorage.kube.objects import built_in_kind, copied, dig, labels, maps_at, with_metadata
 
 # The server drops these when they are empty. Any other `{}` counts: it changes a pod's hash.
 _MAPS = frozenset(
@@ -116,12 +116,8 @@ def filled_from(wanted: Json, live: Json) -> Json:
     kind = built_in_kind(wanted)
     if kind == "ServiceAccount" and "secrets" in live:
         return {"secrets": live["secrets"], **wanted}
-    if kind == "Job" and dig(wanted, "spec", "backoffLimitPerIndex") is not None:
-        # Format 1 sent a 6 here, which such a Job keeps.
-        return {
-            **wanted,
-            "spec": {"backoffLimit": dig(live, "spec", "backoffLimit"), **wanted["spec"]},
-        }
+    if kind == "Job":
+        return _job_filled_from(wanted, live)
     if kind not in _LEFT_TO_THE_CLUSTER or not isinstance(wanted.get("spec"), dict):
         return wanted
     spec, running = copied(wanted["spec"]), live.get("spec") or {}
@@ -137,6 +133,17 @@ def filled_from(wanted: Json, live: Json) -> Json:
             if not port.get("nodePort") and taken.get(port.get("name")):
                 port["nodePort"] = taken[port.get("name")]
     return {**wanted, "spec": spec}
+
+
+def _job_filled_from(wanted: Json, live: Json) -> Json:
+    if not labels(content(wanted)):
+        # A Job that is created without labels gets those of its pods.
+        given = labels(dig(wanted, "spec", "template")).items() & labels(live).items()
+        wanted = with_metadata(wanted, labels=dict(sorted(given)))
+    if dig(wanted, "spec", "backoffLimitPerIndex") is None:
+        return wanted
+    # Format 1 sent a 6 here, which such a Job keeps.
+    return {**wanted, "spec": {"backoffLimit": dig(live, "spec", "backoffLimit"), **wanted["spec"]}}
 
 
 def quantity(value: object) -> Decimal | None:
