@@ -3,6 +3,7 @@
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Self
@@ -88,6 +89,11 @@ class Sandbox(Engine):
     def resume_karmada(self) -> None:
         """Returns once it runs again, with its data."""
         self._control_plane.resume()
+
+    def lagging_karmada(self) -> AbstractContextManager[None]:
+        """Freeze Karmada's controller manager. The stand-in's webhook freezes with it."""
+        names = ("karmada-controller-manager", "karmada-stand-in-controllers")
+        return self._supervisor.find(*names).paused()
 
     def lose_karmada_data(self) -> None:
         """Give the control plane an empty etcd, as after the loss of its volume."""

@@ -33,15 +33,26 @@ _PROBE = "sandbox-probe"
 def add_requests(body: Object) -> None:
     """Give each container a request for CPU, as AKS Deployment Safeguards does."""
     template = dig(body, "spec", "template") or dig(body, "spec", "jobTemplate", "spec", "template")
-    for container in template["spec"]["containers"]:
+    for container in dig(template, "spec", "containers") or ():
         container.setdefault("resources", {}).setdefault("requests", {}).setdefault("cpu", "100m")
+
+
+def deny(_: Object) -> None:
+    raise ApiError(403, "no write today")
 
 
 @contextmanager
 def mutating_webhook(
-    cluster: Cluster, namespace: str, mutate: Mutation = add_requests, in_dry_runs: bool = True
+    cluster: Cluster,
+    namespace: str,
+    mutate: Mutation = add_requests,
+    in_dry_runs: bool = True,
+    also: Object | None = None,
 ) -> Iterator[None]:
-    """`mutate` edits each workload that is created or updated, or raises ApiError to deny it."""
+    """`mutate` edits each workload that is created or updated, or raises ApiError to deny it.
+
+    `also` has the `apiGroups`, `apiVersions` and `resources` of more to admit.
+    """
     asked = threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
@@ -76,7 +87,7 @@ def mutating_webhook(
                 "url": f"https://{LOOPBACK}:{server.server_port}",
                 "caBundle": encode(ca.certificate),
             },
-            "rules": [_WORKLOADS],
+            "rules": [_WORKLOADS, *([_WORKLOADS | also] if also else [])],
             "namespaceSelector": _only(namespace),
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -80,6 +80,14 @@ class Server:
 
         wait_for(f"{self.name} (see {self.log})", alive_and_ready)
 
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
+
     def stop(self) -> None:
         self._process.kill()
         self._process.wait()
@@ -123,6 +131,10 @@ class Supervisor:
             )
             self._servers.append(server := Server(name, process, log))
         return server
+
+    def find(self, *names: str) -> Server:
+        """The running server that has one of these names."""
+        return next(each for each in self._servers if each.name in names and each.running)
 
     def stop(self) -> None:
         with self._lock:

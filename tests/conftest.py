@@ -27,6 +27,18 @@ def pytest_addoption(parser):
         default=1,
         help="how often each object gets an edit that is drawn from the API server's schema",
     )
+    parser.addoption(
+        "--sequences",
+        type=int,
+        default=150,
+        help="how many sequences of edits and failures the planner is put through",
+    )
+    parser.addoption(
+        "--replays",
+        type=int,
+        default=1,
+        help="how many such sequences are replayed on the sandbox's clusters",
+    )
 
 
 def pytest_configure():

@@ -6,8 +6,11 @@ import pytest
 import yaml
 
 from moorage.base.document import parse_documents
-from moorage.load.project import Secure, config_of, with_engine_values
-from tests.support.codes import caused
+from moorage.base.secrecy import EngineValue, holds_secret
+from moorage.load.engine_config import with_engine_values
+from moorage.load.project import Project, config_of
+from moorage.load.stack_reader import load_with_engine
+from tests.support.codes import caused, raises
 from tests.support.objects import changed, deployment
 from tests.support.projects import reached
 
@@ -16,15 +19,39 @@ STACK = "stacks/Pulumi.dev.yaml"
 
 def merged(written, **given):
     config = config_of(parse_documents(f"config: {written}", STACK)[0])
-    return with_engine_values(
-        config, {f"moorage:{k}": json.dumps(v) for k, v in given.items()}.get
-    ).data
+    return with_engine_values(config, engine(**given)).data
+
+
+def engine(**given):
+    return {f"moorage:{k}": EngineValue(json.dumps(v), True) for k, v in given.items()}.get
 
 
 def test_a_secret_comes_from_the_engine_and_stays_marked():
-    found = merged("{moorage:secrets: {a: {k: {secure: sealed}}}}", secrets={"a": {"k": "open"}})
-    value = found["moorage:secrets"]["a"]["k"]
-    assert (value, type(value)) == ("open", Secure)
+    given = {"a": {"k": "opened-1", "plain": "plain-1"}}
+    found = merged("{moorage:workloads: {a: {k: {secure: x}, plain: plain-1}}}", workloads=given)
+    assert found == {"moorage:workloads": given}
+    assert (holds_secret("opened-1"), holds_secret("plain-1")) == (True, False)
+
+
+def test_what_an_environment_adds_to_a_patch_is_a_secret_and_the_files_own_stay_so():
+    given = {"a": {"k": "opened-2", "mode": "plain-2", "patch": {"data": {"b": "added-2"}}}}
+    assert merged("{moorage:workloads: {a: {k: {secure: x}}}}", workloads=given)
+    assert [*map(holds_secret, ("opened-2", "added-2", "plain-2"))] == [True, True, False]
+
+
+@pytest.mark.parametrize("given", [{}, {"secrets": {"a": {}}}, {"secrets": {"b": {"k": "other"}}}])
+def test_a_secret_that_the_engine_does_not_supply_is_an_error(given):
+    with raises("secret-not-supplied", f"{STACK}:1"):
+        merged("{moorage:secrets: {a: {k: {secure: sealed}}}}", **given)
+
+
+def test_secrets_from_an_environment_are_not_written_in_clear(folder):
+    entry = {"secrets": {"db": {"from": "config"}}, "placement": {"clusters": ["west"]}}
+    config = {"moorage:clusters": reached(west=None), "moorage:workloads": {"db": entry}}
+    folder.write(STACK, {"environment": ["shop"], "config": config})
+    given = engine(secrets={"default/db": {"password": "x"}})
+    (secret,) = load_with_engine(Project.at(folder.root), "dev", given).objects.values()
+    assert secret.template["data"] == {"password": "eA=="}
 
 
 def test_the_file_keeps_a_spelling_that_the_engine_lost():

@@ -3,11 +3,13 @@
 import json
 import secrets
 import shutil
+from contextlib import ExitStack
 
 import pytest
 
 from sandbox.api import new
 from sandbox.engine import LANGUAGE_HOST
+from sandbox.neighbours import mutating_webhook
 from tests.support.codes import caused
 from tests.support.objects import (
     changed,
@@ -57,6 +59,10 @@ def apply_applications(member):
 @pytest.fixture
 def running(box):
     place = Place(box, MEMBERS, *APPLICATIONS)
+    # West's copies are mutated from the start, and go on being so at the takeover.
+    webhooks = ExitStack()
+    for namespace in APPLICATIONS:
+        webhooks.enter_context(mutating_webhook(box.cluster("west"), namespace))
     for member in map(box.cluster, MEMBERS):
         apply_applications(member)
     east = box.cluster("east").kubectl
@@ -68,7 +74,8 @@ def running(box):
     unaddressed = service("stuck", "store", type="LoadBalancer")
     unaddressed["metadata"]["annotations"] = {"sandbox.moorage.dev/no-address": "true"}
     place.start(deployment("stuck", "store", image="never-ready"), unaddressed)
-    yield place
+    with webhooks:
+        yield place
     place.remove()
 
 

@@ -107,7 +107,8 @@ def test_a_control_planes_whole_life(box, own_karmada, place, tmp_path):
 
 def test_what_is_refused_before_an_install(box, own_karmada, tmp_path):
     clusters = reached(host=None, west="push", east="push") | {
-        "twin": {"kubeconfig": {"context": "west"}, "join": "push"}
+        # By another way, so that only the cluster itself can show it.
+        "twin": {"kubeconfig": {"path": str(box.cluster("west").kubeconfig)}, "join": "push"}
     }
     project = Project(box, tmp_path / "fleet", clusters, hosted(box))
     east = box.cluster("east")

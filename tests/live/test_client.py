@@ -119,15 +119,16 @@ def test_an_apply_carries_every_string_through_a_yaml_parser(served):
     assert [each.body for each in asked] == [body, body]
 
 
-def test_a_delete_can_be_a_dry_run(served):
+def test_a_delete_names_the_uid_that_was_seen_and_can_be_a_dry_run(served):
     client, answers, asked = served
-    answers += [(200, {}), (404, {})]
-    client.remove(Ref.of(config_map("web")), dry_run=True)
-    client.remove(Ref.of(config_map("web")))
-    assert [(each.method, "dryRun=All" in each.url) for each in asked] == [
-        ("DELETE", True),
-        ("DELETE", False),
-    ]
+    answers += [(200, {}), (404, {}), (409, {"message": "Precondition failed"})]
+    seen = new("v1", "ConfigMap", "web", "shop", metadata={"uid": "first"})
+    client.remove(seen, dry_run=True)
+    client.remove(seen)
+    with raises("changed-during-run", "another object"):
+        client.remove(seen)
+    sent = [(each.method, each.body.get("dryRun"), each.body["preconditions"]) for each in asked]
+    assert sent == [("DELETE", dry, {"uid": "first"}) for dry in (["All"], None, None)]
 
 
 def test_the_server_is_asked_what_this_identity_may_do(fake_api):

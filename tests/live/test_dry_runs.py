@@ -1,16 +1,21 @@
 """How each answer to a dry run is read, against a server of the test's own."""
 
 import threading
+from collections import Counter
+from dataclasses import replace
 
 import pytest
 
 from moorage.base.findings import Findings
 from moorage.kube.objects import Ref
 from moorage.live.workloads.dry_run import check_control_plane, rehearse
-from moorage.plan.workloads.facts import Answer
+from moorage.live.workloads.read import read_declared
+from moorage.plan.workloads.facts import Answer, Facts
 from moorage.plan.workloads.steps import Phase, Write
+from moorage.prepare.workloads import plan_workloads
 from tests.plan.bench import running
 from tests.support.codes import caused
+from tests.support.fake_api import listing
 from tests.support.objects import changed, deployment, image_of
 
 WEB = deployment("web")
@@ -67,6 +72,35 @@ def test_dry_runs_go_out_at_once(fake_api):
 
     answers = rehearse([UPDATE] * 4, {"west": server(fake_api, answer).client()})
     assert [image_of(each.stored) for each in answers] == ["web:2"] * 4
+
+
+def test_reads_grow_with_kinds_and_dry_runs_with_changes(bench, fake_api):
+    def requests(count, edited):
+        bodies = [deployment(f"web-{n}", f"team-{n}") for n in range(count)]
+        bench.entries = {}
+        bench.declare(*bodies)
+        bench.apply()
+        bench.declare(*(changed(each, image="web:2") for each in bodies[:edited]), *bodies[edited:])
+        live, inputs = [*map(running, bodies)], bench.inputs()
+
+        def answer(request):
+            if request.path.endswith("deployments"):
+                return listing(*live)
+            return (
+                (200, request.body)
+                if request.body
+                else listing()
+                if "limit=" in request.url
+                else (404, {})
+            )
+
+        west = server(fake_api, answer)
+        clients, found = read_declared(inputs.stack, inputs.last_run, {"west": west.kubeconfig()})
+        plan_workloads(replace(inputs, facts=Facts(found)), clients, dry_runs=True)
+        return Counter(each.method for each in west.requests)
+
+    few, many, none = requests(6, 2), requests(60, 20), requests(60, 0)
+    assert (few["GET"], few["PUT"], many["PUT"], set(none)) == (many["GET"], 2, 20, {"GET"})
 
 
 def test_a_field_that_the_control_plane_drops_is_refused(bench, fake_api):

@@ -11,6 +11,7 @@ from moorage.live.client import Client
 from moorage.live.kubeconfig import resolve_kubeconfig
 from moorage.live.parallel import in_parallel
 from moorage.model.access import KubeconfigSource, one_context
+from sandbox.api import new
 from tests.support.codes import raises
 
 COUNTING = """
@@ -84,7 +85,7 @@ def test_a_delete_is_made_as_the_impersonated_user(api):
         "as-groups": ["audit", "ops"],
         "as-user-extra": {"example.org/scope": ["read", "list"]},
     }
-    logged_in(api, user).delete("v1", "Pod", "web", "shop")
+    logged_in(api, user).remove(new("v1", "Pod", "web", "shop", metadata={"uid": "1"}))
     sent = api.requests[-1].headers
     assert sent["Impersonate-User"].encode("latin-1").decode() == "zoë"
     assert (sent["Impersonate-Uid"], sent.get_all("Impersonate-Group")) == ("7", ["audit", "ops"])

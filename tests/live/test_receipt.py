@@ -36,9 +36,21 @@ def watched(bench, fake_api, edit, pods_after, live_after):
 def test_a_restart_that_was_not_announced_fails_the_run(bench, fake_api):
     edit = with_metadata(WEB, labels={"team": "a"})
     watch, said = watched(bench, fake_api, edit, "cd", changed(edit, args=["--injected"]))
-    with raises("unannounced-restart", "--injected"):
+    with raises("unannounced-restart", r"args is \[.\[hidden\].\] now and absent before"):
         watch.finish()
     assert said == ["Receipt: 0 pods kept, 2 restarted."]
+
+
+def test_clusters_that_forbid_listing_pods_are_not_checked(bench, fake_api):
+    bench.declare(WEB, on="west east")
+    plan, said, clients = bench.accepted(), [], {}
+    for name in ("west", "east"):
+        api = fake_api()
+        api.answer, clients[name] = (lambda _: (403, {"message": "forbidden"})), api.client(name)
+    watch = PodWatch(plan, Rollout(plan, clients, 1, print), said.append)
+    watch.start()
+    watch.finish()
+    assert said == ["Not checked: whether pods restart, since listing them is forbidden."]
 
 
 def test_one_that_was_announced_does_not(bench, fake_api):

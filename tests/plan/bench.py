@@ -18,7 +18,6 @@ from moorage.plan.workloads.facts import Answer, ClusterFacts, Facts, binding_of
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.last_run import LastRun
 from moorage.plan.workloads.planner import draft, finish
-from moorage.plan.workloads.record import FORMAT, Record
 from sandbox.api import new
 from sandbox.nodes import aks_nodes, kubeadm_nodes
 from tests.support.codes import caused
@@ -39,6 +38,7 @@ class Bench:
         self.workloads, self.policies, self.entries = {}, [], {}
         self.live = {name: {} for name in (*self.clusters, CONTROL_PLANE)}
         self.pools, self.deleted_pools, self.unserved, self.forbidden = {}, {}, set(), set()
+        self.name = "shop/dev"
         self.answer, self.rehearsed = None, []
         """`answer` maps a write to a cluster's Answer. Without it there are no dry runs."""
         for name, nodes in (("west", aks_nodes), ("east", aks_nodes), ("edge", kubeadm_nodes)):
@@ -69,9 +69,10 @@ class Bench:
         found = {
             name: ClusterFacts(copy.deepcopy(objects), self.unserved, self.forbidden)
             for name, objects in self.live.items()
+            if not self.clusters.get(name, {}).get("skip")
         }
         facts = Facts(found, found.pop(CONTROL_PLANE), self.pools, self.deleted_pools)
-        return Inputs(self.stack(), facts, LastRun(StackState(self.entries)))
+        return Inputs(self.stack(), facts, LastRun(StackState(self.entries, self.name)))
 
     def plan(self):
         inputs = self.inputs()
@@ -113,8 +114,8 @@ class Bench:
     def apply(self):
         tracked = set(filter(self.inputs().last_run.has_template, self.live[CONTROL_PLANE]))
         plan, self.entries = self.accepted(), {}
-        stored = {"format": FORMAT, "copies": plan.record.pack(Record())}
-        self._enter(resource_names.RECORD, "pulumi:index:Stash", {"input": stored})
+        self._stash(resource_names.RECORD, plan.record.as_input())
+        self._stash(resource_names.FINISHED, plan.record.run)
         if plan.barrier:
             self._enter(
                 f"{resource_names.BARRIER_PREFIX}{plan.barrier.number}",
@@ -145,9 +146,7 @@ class Bench:
                 )
             if each.deletable:
                 mark = {"cluster": each.cluster, "object": asdict(each.ref)}
-                self._enter(
-                    resource_names.DELETION_PREFIX + name, "pulumi:index:Stash", {"input": mark}
-                )
+                self._stash(resource_names.DELETION_PREFIX + name, mark)
         for ref in self.live[CONTROL_PLANE].keys() & (
             tracked - {each.ref for each in plan.resources if each.cluster == CONTROL_PLANE}
         ):
@@ -168,6 +167,19 @@ class Bench:
                 ),
             )
         return plan
+
+    def fail_at_once(self):
+        """A run that stores its record, and gets no further."""
+        self._stash(resource_names.RECORD, self.accepted().record.as_input())
+
+    def time_out(self):
+        """A run that writes everything, and fails in its last wait."""
+        finished = StackState(self.entries).input_of(resource_names.FINISHED)
+        self.apply()
+        self._stash(resource_names.FINISHED, finished)
+
+    def _stash(self, name, value):
+        self._enter(name, "pulumi:index:Stash", {"input": value})
 
     def _enter(self, name, kind, outputs):
         self.entries[name] = Entry(f"urn:pulumi:dev::test::{kind}::{name}", kind, outputs)

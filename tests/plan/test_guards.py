@@ -114,9 +114,9 @@ def test_a_field_that_only_runs_is_kept_by_pulumi_and_stops_a_takeover(bench):
     bench.apply()
     bench.run("west", changed(WEB, args=["--extra"]))
     assert not bench.accepted().steps[0].changes
-    assert "--extra" in bench.warning("extra-fields")
+    assert "containers[web].args" in bench.warning("extra-fields")
     entry["mode"] = "federated"
-    assert 'args is absent in the files and ["--extra"] live' in bench.refusal("drift")
+    assert 'args is absent in the files and ["[hidden]"] live' in bench.refusal("drift")
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,7 @@ class Project:
         self.box, self.folder = box, folder
         self.config = {"clusters": clusters or {}, "controlPlane": control_plane, "waitSeconds": 90}
         self.workloads, self.manifests, self.policies, self.rest = {}, {}, [], {}
+        self.inline_workloads = False
         (folder / "stacks/dev").mkdir(parents=True, exist_ok=True)
         project = yaml.safe_load((ROOT / "Pulumi.yaml").read_text())
         project |= {"name": f"{folder.parent.name}-{folder.name}", "runtime": "python"}
@@ -84,12 +85,14 @@ class Project:
             "workloads": "dev/workloads.yaml",
             "policies": self.policies and ["dev/_policies.yaml"],
         }
-        keys = {f"moorage:{key}": value for key, value in config.items() if value}
+        if self.inline_workloads:
+            config["workloads"] = self.workloads
+        keys = {
+            f"moorage:{key}": value for key, value in config.items() if value or key == "clusters"
+        }
         (stacks / "Pulumi.dev.yaml").write_text(as_yaml({**self.rest, "config": keys}))
         (stacks / "dev/_policies.yaml").write_text(as_yaml(*self.policies))
-        (stacks / "dev/workloads.yaml").write_text(
-            as_yaml(self.workloads) if self.workloads else ""
-        )
+        (stacks / "dev/workloads.yaml").write_text(as_yaml(self.workloads))
         for key, entry in self.workloads.items():
             if self.manifests[key]:
                 (stacks / entry["manifests"]).write_text(as_yaml(*self.manifests[key]))
@@ -105,6 +108,17 @@ class Project:
             key: list(yaml.safe_load_all((stacks / entry["manifests"]).read_text()))
             for key, entry in self.workloads.items()
         }
+
+    def encrypted(self, text):
+        """What `pulumi config set --secret` writes into the stack file."""
+        if "encryptionsalt" not in self.rest:
+            self.command("pulumi", "stack", "init", "dev")
+            self.rest["encryptionsalt"] = self._stack_file()["encryptionsalt"]
+        self.command("pulumi", "config", "set", "--secret", "--stack=dev", "test:value", "--", text)
+        return self._stack_file()["config"]["test:value"]
+
+    def _stack_file(self):
+        return yaml.safe_load((self.folder / "stacks/Pulumi.dev.yaml").read_text())
 
     def command(self, *line, code=0):
         self.save()

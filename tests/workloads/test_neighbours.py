@@ -1,5 +1,7 @@
 """The promises beside admission webhooks, policies, quotas and other controllers."""
 
+import re
+
 import pytest
 
 from moorage.kube.objects import with_metadata
@@ -53,7 +55,8 @@ def test_a_takeover_under_a_webhook_keeps_every_pod_or_is_refused(fleet, place, 
         assert place.identity() == before
         assert [key[3] for key in place.marked()] == ["newer"]
         sent = len(dry_runs(place))
-        assert "warning" not in fleet.assert_settled().text
+        # Pulumi has warnings of its own, and those have no code.
+        assert not re.search(r"warning:.*\[[a-z-]+\]", fleet.assert_settled().text)
         assert len(dry_runs(place)) == sent > 0
 
         for key in fleet.manifests:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from moorage.base.codes import Code
+from moorage.base.secrecy import masked
 
 Json = dict[str, Any]
 
@@ -37,6 +38,10 @@ class Problem:
     fix: str = ""
     blocks: bool = True
     """False for a warning."""
+
+    def __post_init__(self) -> None:
+        for name in ("message", "fix"):
+            object.__setattr__(self, name, masked(getattr(self, name)))
 
     def __str__(self) -> str:
         text = " ".join(filter(None, (self.message, self.fix, f"[{self.code}]")))
@@ -102,7 +107,7 @@ def fingerprint(value: object, length: int = 6) -> str:
 
 def printable(text: str) -> str:
     """Names and values come from clusters, and must not be able to steer a terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in masked(text))
 
 
 @contextmanager

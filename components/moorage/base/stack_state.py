@@ -7,6 +7,8 @@ from typing import Any
 
 from moorage.base.problems import Json
 
+FLEET_TYPE = "moorage:index:Fleet"
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -26,15 +28,25 @@ class StackState:
 
     entries: Mapping[str, Entry] = field(default_factory=dict)
     """By resource name, which moorage keeps unique across types."""
+    name: str = ""
+    """`PROJECT/STACK`."""
 
     @classmethod
-    def from_outputs(cls, resources: Mapping[str, Json]) -> "StackState":
-        """From a map of URN to type and outputs, as the engine reports it."""
+    def from_outputs(cls, resources: Mapping[str, Json], name: str, of_fleet: bool) -> "StackState":
+        """From a map of URN to type and outputs, as the engine reports it.
+
+        A Fleet and the components that stand alone beside it do not see each other's resources.
+        """
         entries = (
             Entry(urn, resource["type"], whole_numbers(resource.get("outputs") or {}))
             for urn, resource in resources.items()
+            if (f"{FLEET_TYPE}$" in urn.split("::")[2]) == of_fleet
         )
-        return cls({entry.name: entry for entry in entries})
+        return cls({entry.name: entry for entry in entries}, name)
+
+    def input_of(self, stash: str) -> Any:
+        """What a Stash was last given. None if there is none."""
+        return self.entries[stash].outputs.get("input") if stash in self.entries else None
 
 
 def whole_numbers(value: Any) -> Any:
@@ -46,5 +58,5 @@ def whole_numbers(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def as_json_text(data: Json) -> str:
+def as_json_text(data: Json | list[Json]) -> str:
     return json.dumps(data, sort_keys=True)

@@ -29,6 +29,7 @@ def _represent_text(dumper: Any, text: str) -> Any:
 
 
 _Dumper.add_representer(str, _represent_text)
+_Dumper.add_multi_representer(str, _represent_text)
 _Dumper.add_representer(WrittenFloat, lambda dumper, number: dumper.represent_float(number))
 
 

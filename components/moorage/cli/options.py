@@ -2,6 +2,7 @@
 
 import functools
 import json
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 import click
 
 from moorage.base.problems import CannotRun, Problem, printable
+from moorage.kube.showing import SHOWS_LIVE_VALUES
 from moorage.load.project import Project
 
 REPORT_VERSION = 1
@@ -44,6 +46,23 @@ def with_target(command: Callable[..., None]) -> Callable[..., None]:
         command(Target(project, stack or _default_stack(project)), **options)
 
     return run
+
+
+def show_values_option(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds --show-values, which works only where a person reads the output."""
+
+    def switch(_context: click.Context, _option: click.Parameter, wanted: bool) -> None:
+        if wanted and not sys.stdout.isatty():
+            message = "--show-values could put a secret into a log or a pull request."
+            fix = "Use it on a terminal, without a pipe."
+            raise CannotRun(Problem("wrong-flag", "--show-values", None, message, fix))
+        SHOWS_LIVE_VALUES.set(wanted)
+
+    text = "Show the live values that were never in the files. Only on a terminal."
+    option = click.option(
+        "--show-values", is_flag=True, callback=switch, expose_value=False, help=text
+    )
+    return option(command)
 
 
 def format_option(*formats: str) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -8,7 +8,8 @@ from moorage.base.stack_state import StackState
 from moorage.cli.options import Target, progress
 from moorage.live.aks.read import ArmReader
 from moorage.live.pulumi_cli import NoSuchStack, engine_config, export_state
-from moorage.load.project import KEYS, NAMESPACE, holds_secrets
+from moorage.load.encrypted import holds_encrypted
+from moorage.load.project import KEYS, NAMESPACE
 from moorage.load.stack_reader import load_with_engine
 from moorage.prepare.fleet import FleetPlan, plan_fleet
 
@@ -17,12 +18,14 @@ def plan_target(target: Target, dry_runs: bool) -> FleetPlan:
     project, name, first_run = target.project, target.stack, []
     # Errors in the stack file come first: Pulumi would name no line.
     written = project.read_config(name).data
+    full_name = f"{project.name}/{name.rpartition('/')[2]}"
     try:
-        config, state = engine_config(project.root, name), export_state(project.root, name)
+        config = engine_config(project.root, name)
+        state = export_state(project.root, name, full_name)
     except NoSuchStack:
-        if holds_secrets([written.get(NAMESPACE + key) for key in KEYS]):
+        if holds_encrypted([written.get(NAMESPACE + key) for key in KEYS]):
             raise
-        config, state = {}, StackState()
+        config, state = {}, StackState(name=full_name)
         message = f"The backend has no stack {name}, so this is its first run."
         first_run.append(warning("first-run", name, None, message))
     stack = load_with_engine(project, name, config.get)

@@ -6,7 +6,7 @@ import click
 
 from moorage.base.findings import Findings
 from moorage.base.problems import Refused
-from moorage.cli.options import Target, echo_json, format_option, with_target
+from moorage.cli.options import Target, echo_json, format_option, show_values_option, with_target
 from moorage.cli.planning import plan_target
 from moorage.reports.engine_steps import read_preview, unexplained
 from moorage.reports.review import Review, as_json, as_markdown
@@ -20,6 +20,7 @@ from moorage.reports.rows import rows_of
     help="Saved output of `pulumi preview --json`. A step that the plan does not explain blocks.",
 )
 @format_option("markdown", "json")
+@show_values_option
 @with_target
 def review(target: Target, preview: Path | None, output: str) -> None:
     """Tell what `pulumi up` would do to the pods, for a pull request."""

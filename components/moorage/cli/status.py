@@ -2,13 +2,21 @@
 
 import click
 
-from moorage.cli.options import Target, echo_json, format_option, warn, with_target
+from moorage.cli.options import (
+    Target,
+    echo_json,
+    format_option,
+    show_values_option,
+    warn,
+    with_target,
+)
 from moorage.cli.planning import plan_target
 from moorage.reports.status import Status, as_json, as_text
 
 
 @click.command()
 @format_option("text", "json")
+@show_values_option
 @with_target
 def status(target: Target, output: str) -> None:
     """Show what runs where against the files: drift, leftovers and health. Exit 1 on findings."""

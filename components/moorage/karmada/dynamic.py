@@ -9,6 +9,7 @@ from moorage.base.problems import Json, without_traceback
 from moorage.kube import karmada_api
 from moorage.live.client import Client
 from moorage.live.control_plane import join, owned, unjoin
+from moorage.live.todays_credentials import with_fresh_kubeconfigs
 from moorage.plan.control_plane.record import SECRET_KEYS, Footprint, Registration, StoredModel
 from moorage.plan.resource_names import FOOTPRINT_PREFIX, MEMBER_PREFIX
 
@@ -28,7 +29,7 @@ class MemberProvider(dynamic.ResourceProvider):
 
     def delete(self, _id: str, _props: Json) -> None:
         with without_traceback():
-            unjoin.leave(join.Link(Registration.model_validate(_props)))
+            unjoin.leave(join.Link(Registration.model_validate(with_fresh_kubeconfigs(_props))))
 
 
 class FootprintProvider(dynamic.ResourceProvider):
@@ -44,7 +45,7 @@ class FootprintProvider(dynamic.ResourceProvider):
 
     def delete(self, _id: str, _props: Json) -> None:
         with without_traceback():
-            unjoin.clear(Footprint.model_validate(_props))
+            unjoin.clear(Footprint.model_validate(with_fresh_kubeconfigs(_props)))
 
 
 class Member(dynamic.Resource, module="moorage", name="Member"):

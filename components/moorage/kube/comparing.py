@@ -1,19 +1,21 @@
 """Whether two objects mean the same to the API server, and if not, in which fields."""
 
-import json
+import dataclasses
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any
+from typing import Any, Literal
 
 from moorage.base.document import KeyPath
 from moorage.base.problems import Json
+from moorage.base.secrecy import MASK
 from moorage.kube import marks
 from moorage.kube.cleaning import content, has_node_ports
 from moorage.kube.defaults import with_defaults
 from moorage.kube.objects import built_in_kind, copied, dig, labels, maps_at, with_metadata
+from moorage.kube.showing import shown, without_secrets
 
 # The server drops these when they are empty. Any other `{}` counts: it changes a pod's hash.
 _MAPS = frozenset(
@@ -42,7 +44,6 @@ _LEFT_TO_THE_CLUSTER = {
     "Pod": ("nodeName", "priority"),
     "HorizontalPodAutoscaler": ("metrics",),
 }
-_SHOWN_CHARACTERS = 120
 NULL = ...
 """A null that only one side has. In a custom resource, that is not the same as absent."""
 _SHOWN_DIFFERENCES = 8
@@ -58,6 +59,10 @@ class Difference:
     secret: bool = False
     reordered: bool = False
     """A list has the same items in another order."""
+    in_files: Literal["wanted", "both", "neither"] = dataclasses.field(
+        default="wanted", compare=False
+    )
+    """Which values are, or were, in the files. The others may be secrets."""
 
     @property
     def extra(self) -> bool:
@@ -68,17 +73,40 @@ class Difference:
     def in_metadata(self) -> bool:
         return self.path[0] == "metadata"
 
-    def describe(self, wanted: str = "in the files", found: str = "live") -> str:
-        values = f"{self.show(self.wanted)} {wanted} and {self.show(self.found)} {found}"
-        return f"{self.field} is {values}"
+    @property
+    def is_private(self) -> bool:
+        """Whether a report leaves out some of its values."""
+        sides = zip((self.wanted, self.found), self._known, strict=True)
+        return self.secret or any(without_secrets(v, self.path, known) != v for v, known in sides)
 
-    def show(self, value: Any) -> str:
-        if value is None:
-            return "absent"
-        if value is NULL:
-            return "null"
-        text = "[secret]" if self.secret else json.dumps(value, ensure_ascii=False)
-        return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}..."
+    @property
+    def wanted_text(self) -> str:
+        return self._show(self.wanted, self._known[0])
+
+    @property
+    def found_text(self) -> str:
+        return self._show(self.found, self._known[1])
+
+    def describe(self, wanted: str = "in the files", found: str = "live") -> str:
+        return f"{self.field} is {self.wanted_text} {wanted} and {self.found_text} {found}"
+
+    @property
+    def _known(self) -> tuple[bool, bool]:
+        # A change of order shows names only.
+        return (
+            self.reordered or self.in_files != "neither",
+            self.reordered or self.in_files == "both",
+        )
+
+    def _show(self, value: Any, in_files: bool) -> str:
+        if value is None or value is NULL:
+            return "absent" if value is None else "null"
+        return MASK if self.secret else shown(value, self.path, in_files)
+
+
+def between_live(found: Iterable[Difference]) -> list[Difference]:
+    """For differences in which the wanted side does not come from the files either."""
+    return [replace(each, in_files="neither") for each in found]
 
 
 def differences(wanted: Json, found: Json) -> list[Difference]:
@@ -236,7 +264,7 @@ def _notation(value: object) -> str:
 
 
 def listed(changes: Sequence[Difference], wanted: str = "in the files", found: str = "live") -> str:
-    """The first few differences in words, and how many more there are."""
-    shown = [each.describe(wanted, found) for each in changes[:_SHOWN_DIFFERENCES]]
-    more = len(changes) - len(shown)
-    return "; ".join([*shown, f"and {more} more"] if more else shown)
+    """The first few differences in words, and the field of every other: a word covers them all."""
+    first = [each.describe(wanted, found) for each in changes[:_SHOWN_DIFFERENCES]]
+    more = ", ".join(each.field for each in changes[_SHOWN_DIFFERENCES:])
+    return "; ".join([*first, f"and {more} differ too"] if more else first)

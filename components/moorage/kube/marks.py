@@ -9,6 +9,10 @@ GENERATED = f"{PREFIX}generated"
 TRANSITION = f"{PREFIX}transition"
 NUDGE = f"{PREFIX}nudge"
 DRAINED = f"{PREFIX}drained"
+MANAGED_BY_STACK = f"{PREFIX}managed-by"
+"""On a managed copy: the stack that last wrote it."""
+FEDERATED_BY_STACK = f"{PREFIX}federated-by"
+"""The same on a template or policy. On a copy it counts only until Karmada lets go."""
 
 SKIP_AWAIT = "pulumi.com/skipAwait"
 # moorage waits by itself. A provider that does not wait would leave a foreground deletion running.

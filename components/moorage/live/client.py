@@ -100,11 +100,27 @@ class Client:
     def read(self, ref: Ref) -> Json | None:
         return self.get(ref.api_version, ref.kind, ref.name, ref.namespace)
 
-    def amend(self, ref: Ref, merge_patch: Json) -> Json:
-        return self.patch(ref.api_version, ref.kind, ref.name, ref.namespace, merge_patch)
+    def amend(self, ref: Ref, merge_patch: Json, *, dry_run: bool = False) -> Json:
+        return self.patch(ref.api_version, ref.kind, ref.name, ref.namespace, merge_patch, dry_run)
 
-    def remove(self, ref: Ref, *, dry_run: bool = False) -> None:
-        self.delete(ref.api_version, ref.kind, ref.name, ref.namespace, dry_run=dry_run)
+    def remove(self, seen: Json | None, *, dry_run: bool = False) -> None:
+        """Delete an object that was read, if any, and never a later one of the same name."""
+        if seen is None:
+            return
+        ref, uid = Ref.of(seen), seen["metadata"]["uid"]
+        # A Job's pods are orphaned unless the policy is named.
+        options: Json = {"propagationPolicy": "Background", "preconditions": {"uid": uid}}
+        options |= {"dryRun": ["All"]} if dry_run else {}
+        path = self._path(ref.api_version, ref.kind, ref.namespace, ref.name)
+        try:
+            self._unless_missing("DELETE", path, ref.kind, options)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+            message = f"{ref} in {self.name} is another object than the one that was to go."
+            fix = "It was not deleted. Run the preview again."
+            problem = Problem("changed-during-run", str(ref), self._place, message, fix)
+            raise ApiError(error.status, problem, error.answer) from None
 
     def may(self, verb: str, ref: Ref) -> bool:
         """Whether the server authorizes this identity to do that. Admission has no say in it."""
@@ -130,9 +146,15 @@ class Client:
         )
 
     def patch(
-        self, api_version: str, kind: str, name: str, namespace: str | None, merge_patch: Json
+        self,
+        api_version: str,
+        kind: str,
+        name: str,
+        namespace: str | None,
+        merge_patch: Json,
+        dry_run: bool = False,
     ) -> Json:
-        path = self._path(api_version, kind, namespace, name)
+        path = self._path(api_version, kind, namespace, name) + (_REHEARSAL if dry_run else "")
         headers = {"Content-Type": "application/merge-patch+json"}
         return self._request("PATCH", path, f"patch {kind} {name}", merge_patch, headers)
 
@@ -144,22 +166,11 @@ class Client:
         url = f"{path}{_REHEARSAL + '&' if dry_run else '?'}fieldManager={manager}&force=true"
         return self._request("PATCH", url, f"apply {body['kind']}", body, headers)
 
-    def delete(
-        self,
-        api_version: str,
-        kind: str,
-        name: str,
-        namespace: str | None = None,
-        *,
-        dry_run: bool = False,
-    ) -> None:
-        # A Job's pods are orphaned unless the policy is named.
-        path = f"{self._path(api_version, kind, namespace, name)}?propagationPolicy=Background"
-        self._unless_missing("DELETE", f"{path}&dryRun=All" if dry_run else path, kind)
-
-    def _unless_missing(self, method: str, path: str, kind: str) -> Json | None:
+    def _unless_missing(
+        self, method: str, path: str, kind: str, body: Json | None = None
+    ) -> Json | None:
         try:
-            return self._request(method, path, f"{method.lower()} {kind}")
+            return self._request(method, path, f"{method.lower()} {kind}", body)
         except ApiError as error:
             if error.status == 404:
                 return None

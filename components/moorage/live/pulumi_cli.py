@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from moorage.base.problems import CannotRun, Problem
+from moorage.base.secrecy import EngineValue
 from moorage.base.stack_state import StackState
 
 _SIGNATURE = "4dabf18193072939515e22adb298388d"
@@ -17,21 +18,26 @@ class NoSuchStack(CannotRun):
     pass
 
 
-def export_state(root: Path, stack: str) -> StackState:
+def export_state(root: Path, stack: str, name: str) -> StackState:
+    """The state of the stack's Fleet. `name` is `PROJECT/STACK`."""
     deployment = _pulumi(root, stack, "stack", "export").get("deployment") or {}
     return StackState.from_outputs(
         {
             each["urn"]: {"type": each["type"], "outputs": revealed(each.get("outputs"))}
             for each in deployment.get("resources") or ()
             if not each.get("delete")
-        }
+        },
+        name,
+        of_fleet=True,
     )
 
 
-def engine_config(root: Path, stack: str) -> dict[str, str]:
+def engine_config(root: Path, stack: str) -> dict[str, EngineValue]:
     """The config that Pulumi hands to the program, with the project's and an environment's keys."""
     return {
-        key: each.get("value") for key, each in _pulumi(root, stack, "config", "--json").items()
+        key: EngineValue(each["value"], bool(each.get("secret")))
+        for key, each in _pulumi(root, stack, "config", "--json").items()
+        if each.get("value") is not None
     }
 
 

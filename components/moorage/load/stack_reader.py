@@ -8,14 +8,17 @@ from pathlib import Path
 
 from moorage.base.document import Document, KeyPath, read_document
 from moorage.base.problems import Problem, Refused, closest, refuse_if_any, suggest, warning
+from moorage.base.secrecy import EngineValue
 from moorage.base.section import validate
 from moorage.kube.objects import Ref, dig
 from moorage.load import check_control_plane
 from moorage.load.aks_reader import load_aks
 from moorage.load.check_workloads import judge_files
+from moorage.load.encrypted import Encrypted
+from moorage.load.engine_config import with_engine_values
 from moorage.load.loader import Loader
 from moorage.load.odd_spaces import with_odd_spaces
-from moorage.load.project import KEYS, NAMESPACE, Project, Secure, config_of, with_engine_values
+from moorage.load.project import KEYS, NAMESPACE, Project, config_of
 from moorage.load.workload_reader import WorkloadReader
 from moorage.model.aks.declared_cluster import AksModel
 from moorage.model.control_plane.plane_config import ControlPlaneConfig
@@ -34,21 +37,27 @@ _CLUSTER_SECRETS = (
 
 def load_stack(project: Project, name: str, config: Document | None = None) -> Stack:
     """Load and validate a stack. Default `config`: the stack file's, without its secrets."""
-    config = config or project.read_config(name)
-    loader = Loader(project.base, project.label_prefix)
-    loader.problems += _credentials_in_clear(config)
-    try:
-        return _StackReader(config, loader).read()
-    except Refused as error:
-        raise Refused(*with_odd_spaces(error.problems, project.root)) from None
+    written = config or project.read_config(name)
+    return _load(project, written, written)
 
 
-def load_with_engine(project: Project, name: str, text_of: Callable[[str], str | None]) -> Stack:
+def load_with_engine(
+    project: Project, name: str, value_of: Callable[[str], EngineValue | None]
+) -> Stack:
     """Load a stack with its config as Pulumi has it: decrypted, and from every source."""
     path = project.stack_file(name)
     exists = (project.root / path).exists()
     written = project.read_config(name) if exists else config_of(Document(None, str(path)))
-    return load_stack(project, name, with_engine_values(written, text_of))
+    return _load(project, written, with_engine_values(written, value_of))
+
+
+def _load(project: Project, written: Document, config: Document) -> Stack:
+    loader = Loader(project.base, project.label_prefix)
+    loader.problems += _credentials_in_clear(written)
+    try:
+        return _StackReader(config, loader).read()
+    except Refused as error:
+        raise Refused(*with_odd_spaces(error.problems, project.root)) from None
 
 
 def stack_from_arguments(config: Document, base: Path) -> Stack:
@@ -65,7 +74,7 @@ class _StackReader:
         loader = self.loader
         loader.problems += _stray_keys(self.config)
         entries = loader.entries(self.block("clusters"), "moorage:clusters")
-        if not entries:
+        if self.block("clusters").data is None:
             message = "The stack has no moorage:clusters, so it holds nothing."
             self.warnings.append(
                 warning(
@@ -73,7 +82,7 @@ class _StackReader:
                     self.config.file,
                     self.config.at(),
                     message,
-                    "Run `moorage discover`.",
+                    "Restore it, or run `moorage discover`. If you mean it, give that key {}.",
                 )
             )
         clusters = self.clusters(entries)
@@ -178,17 +187,10 @@ class _StackReader:
             listed_at, block = block.at(), Document(None, block.file)
             with loader.collecting():
                 block = read_document(loader.base / path, loader.prefix + path, listed_at)
-                if block.data is None:
-                    message = "This file is empty, which lets go of every workload."
-                    self.warnings.append(
-                        warning(
-                            "empty-stack",
-                            block.file,
-                            block.at(),
-                            message,
-                            "If you mean it, write {}.",
-                        )
-                    )
+        if block.data is None and f"{NAMESPACE}workloads" in self.config.data:
+            message = "This is empty, which lets go of every workload."
+            fix = "Restore it. If you mean it, write {}."
+            self.warnings.append(warning("empty-stack", block.file, block.at(), message, fix))
         workloads = {}
         for key, entry in loader.entries(block, "moorage:workloads").items():
             if not key.isprintable():
@@ -263,7 +265,7 @@ def _credentials_in_clear(config: Document) -> Iterator[Problem]:
         *((secrets, name, key) for name in keys(secrets) for key in keys(secrets, name)),
     ]
     for path in paths:
-        if not isinstance(dig(config.data, *path), Secure | None):
+        if not isinstance(dig(config.data, *path), Encrypted | None):
             address = str(path[0]) + "".join(f'["{key}"]' for key in path[1:])
             fix = (
                 "Replace it, and set the new one with `pulumi config set --secret --path "

@@ -12,9 +12,10 @@ class Site(StrEnum):
 
 
 CONTROL_PLANE = Site.CONTROL_PLANE
-FLEET_TYPE = "moorage:index:Fleet"
 
 RECORD = "fleet/record"
+FINISHED = "fleet/finished"
+CREDENTIALS = "credentials"
 BARRIER_PREFIX = "federation/release/"
 PRESERVE_PREFIX = "federation/preserve/"
 DELETION_PREFIX = "deletion/"

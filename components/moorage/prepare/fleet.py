@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from moorage.base.findings import Findings
-from moorage.base.problems import Json, Problem, Refused
+from moorage.base.problems import Json, Problem, Refused, refuse_if_any
 from moorage.base.stack_state import StackState
 from moorage.live.client import Client
 from moorage.live.kubeconfig import resolve_kubeconfig
@@ -19,6 +19,7 @@ from moorage.plan.aks.removed_clusters import guard_same_cluster, plan_removed
 from moorage.plan.control_plane.steps import ControlPlanePlan
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.facts import ClusterFacts, Facts
+from moorage.plan.workloads.guard_departures import guard_emptied
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.last_run import LastRun
 from moorage.plan.workloads.steps import Plan
@@ -45,10 +46,11 @@ class FleetPlan:
 def plan_fleet(stack: Stack, state: StackState, azure: Azure, dry_runs: bool = True) -> FleetPlan:
     """Read what is live, and plan AKS, the control plane and the workloads, in that order.
 
-    Refusals are returned among the findings. They are raised only where the control plane is
-    refused, since no workload can be planned without it.
+    Refusals are returned among the findings. They are raised only for an emptied file, and where
+    the control plane is refused, since no workload can be planned without it.
     """
     last_run = LastRun(state)
+    refuse_if_any(guard_emptied(stack, last_run))
     reached = sorted(_reached_clusters(stack, last_run))
     kubeconfigs = in_parallel(reached, lambda name: _kubeconfig(stack, name, azure))
 
@@ -94,6 +96,10 @@ def _reached_clusters(stack: Stack, last_run: LastRun) -> set[str]:
     used |= {name for name, cluster in stack.clusters.items() if cluster.join}
     # Its provider stays, with fresh credentials for whatever is still to be deleted through it.
     used |= {n for n in stack.clusters if resource_names.provider(n) in last_run.state.entries}
+    # A member that unjoins is reached once more, and its token may have changed.
+    used |= {
+        n for n in stack.clusters if resource_names.MEMBER_PREFIX + n in last_run.state.entries
+    }
     if stack.control_plane and stack.control_plane.host:
         used.add(stack.control_plane.host)
     return used & stack.clusters.keys()

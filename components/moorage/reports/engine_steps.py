@@ -16,11 +16,13 @@ from moorage.plan.control_plane.record import PlaneRecord
 from moorage.plan.control_plane.steps import ControlPlanePlan
 from moorage.plan.resource_names import (
     AGENT_PREFIX,
+    BARRIER_PREFIX,
     FOOTPRINT_PREFIX,
     MEMBER_PREFIX,
+    PRESERVE_PREFIX,
     RELEASE_RESOURCE,
 )
-from moorage.plan.workloads.steps import Plan
+from moorage.plan.workloads.steps import CopyStep, Plan
 
 _HARMLESS = ("same", "read", "refresh", "discard")
 _EXPECTED = {"write": ("create", "update"), "import": ("import",), "keep": (), "read": ()}
@@ -101,7 +103,7 @@ class _Expected:
         found |= {
             ("delete", resource_names.tracked(s.cluster, s.ref))
             for s in self.plan.steps
-            if s.action == "delete"
+            if s.action == "delete" or (isinstance(s, CopyStep) and s.route == "gone")
         }
         for effect in self.effects:
             own = (
@@ -120,7 +122,7 @@ class _Expected:
             return True
         if "moorage:index:" not in types:
             return False
-        if name.startswith((resource_names.BARRIER_PREFIX, resource_names.PRESERVE_PREFIX)):
+        if name.startswith((BARRIER_PREFIX, PRESERVE_PREFIX)):
             return True
         lets_go = dig(step, "oldState", "retainOnDelete") or dig(step, "oldState", "deletedWith")
         return (

@@ -72,9 +72,9 @@ def as_markdown(review: Review) -> str:
     return "\n".join([*lines, "", foot])
 
 
-def text(value: str) -> str:
+def text(value: str, longest: int = _LONGEST_TEXT) -> str:
     """Escape a name or value from a cluster, so that it is no markup, link or mention."""
-    short = value if len(value) <= _LONGEST_TEXT else f"{value[:_LONGEST_TEXT]}..."
+    short = value if len(value) <= longest else f"{value[:longest]}..."
     return _ACTIVE.sub(
         lambda match: f"&#{ord(match[0])};" + ("\u200b" if match[0] in "@#" else ""),
         one_line(short),
@@ -106,7 +106,9 @@ def _problem(problem: Problem) -> str:
         return "".join(part if index % 2 else text(part) for index, part in enumerate(parts))
 
     place = f"{text(str(problem.place))}: " if problem.place else ""
-    words = f"{text(problem.message)} {with_word(problem.fix)}".strip()
+    # A word is never shown without all that it would allow.
+    longest = LIMIT if "`allow: [" in problem.fix else _LONGEST_TEXT
+    words = f"{text(problem.message, longest)} {with_word(problem.fix)}".strip()
     return f"{place}{words} `{problem.code}`"
 
 

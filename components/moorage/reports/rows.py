@@ -107,8 +107,8 @@ def _of_step(step: Step) -> Row:
         *(step.workload, str(step.ref), step.cluster, step.action, verdict.effect, verdict.reason),
         *(verdict.before, verdict.after, verdict.fewest_ready),
         field=cause.field if cause else "",
-        was=cause.show(cause.found) if cause else "",
-        becomes=cause.show(cause.wanted) if cause else "",
+        was=cause.found_text if cause else "",
+        becomes=cause.wanted_text if cause else "",
         place=verdict.place,
     )
 

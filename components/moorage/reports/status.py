@@ -136,8 +136,8 @@ def _cell(steps: list[Step]) -> Json:
             {
                 "object": str(step.ref),
                 "field": each.field,
-                "applied": each.show(each.wanted),
-                "live": each.show(each.found),
+                "applied": each.wanted_text,
+                "live": each.found_text,
             }
             for step in steps
             for each in step.drift
@@ -204,7 +204,11 @@ def _findings_of(step: Step) -> Iterator[tuple[str, Problem]]:
                 f"{subject} is behind the files: {listed(step.changes)}.",
             ),
         )
-    if (
+    if step.unfinished:
+        message = f"The rollout of {subject} is not finished: {step.unfinished}."
+        fix = "Every run waits for it. Fix the cause, or revert."
+        yield "unready", Problem("unfinished", str(step.ref), place, message, fix)
+    elif (
         step.live
         and step.declared
         and step.ref.kind != "Job"

@@ -1,6 +1,5 @@
 """The ControlPlane component: it registers what the plan decided."""
 
-import copy
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -28,8 +27,10 @@ from moorage.plan.resource_names import (
 )
 from moorage.prepare.standalone import prepare_alone
 from moorage.resources.actions import after, reporter
+from moorage.resources.credentials import register_credentials
 from moorage.resources.errors import announce, as_run_errors
-from moorage.resources.pulumi_internals import read_stack_state
+from moorage.resources.pulumi_internals import mark_config_secrets, read_stack_state
+from moorage.resources.sealing import with_secrets_sealed
 
 _TOKEN = "moorage:index:ControlPlane"
 _REVISIONS_KEPT = 5
@@ -59,12 +60,15 @@ class ControlPlane(pulumi.ComponentResource):
         self, name: str, args: ControlPlaneArgs, opts: pulumi.ResourceOptions | None = None
     ) -> None:
         with as_run_errors():
+            mark_config_secrets()
             plan, kubeconfigs = prepare_alone(
                 args["settings"], args["clusters"], Path(args.get("base", ".")), read_stack_state()
             )
         super().__init__(_TOKEN, name, None, opts)
         with as_run_errors():
             announce(self, plan.findings, *plan.notes)
+        todays = [*kubeconfigs.values(), plan.final_kubeconfig]
+        register_credentials(todays, read_stack_state(), self)
         providers = {
             cluster: k8s.Provider(
                 f"karmada/cluster/{cluster}",
@@ -222,12 +226,12 @@ class ControlPlane(pulumi.ComponentResource):
 
 
 def _sealed(values: Json) -> Json:
-    """Only keys and certificates are secret, so that a preview shows the other changes."""
-    values = copy.deepcopy(values)
+    """Only keys, certificates and secrets are sealed, so that a preview shows the other changes."""
+    values = with_secrets_sealed(values)
     for *parents, last in SECRET_PATHS:
         section = values
         for key in parents:
             section = section.get(key, {})
         if last in section:
             section[last] = pulumi.Output.secret(section[last])
-    return values
+    return dict(values)

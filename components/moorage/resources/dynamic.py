@@ -12,11 +12,11 @@ from moorage.base.problems import Json, without_traceback
 from moorage.base.stack_state import as_json_text
 from moorage.kube.objects import Ref
 from moorage.live.client import Client
+from moorage.live.todays_credentials import freshest
 from moorage.live.workloads import let_go
 from moorage.plan import resource_names
 from moorage.plan.workloads.last_run import Barrier
-
-_ACCESS = "kubeconfigs"
+from moorage.resources.credentials import ACCESS
 
 
 class _ActsOnDeletion(dynamic.ResourceProvider):
@@ -27,12 +27,12 @@ class _ActsOnDeletion(dynamic.ResourceProvider):
         return dynamic.UpdateResult(_news)
 
     def delete(self, _id: str, _props: Json) -> None:
-        kubeconfigs = json.loads(_props[_ACCESS])
+        kubeconfigs = json.loads(_props[ACCESS])
 
         @cache
         def client(name: str) -> Client | None:
             return (
-                Client(access, name)
+                Client(freshest(access), name)
                 if (access := kubeconfigs.get(resource_names.as_stored(name)))
                 else None
             )
@@ -99,5 +99,5 @@ def _sealed(
     secret = pulumi.Output.secret(
         as_json_text({resource_names.as_stored(name): each for name, each in access.items()})
     )
-    sealed = opts.merge(pulumi.ResourceOptions(additional_secret_outputs=[_ACCESS]))
-    return {**props, _ACCESS: secret, "waitSeconds": seconds}, sealed
+    sealed = opts.merge(pulumi.ResourceOptions(additional_secret_outputs=[ACCESS]))
+    return {**props, ACCESS: secret, "waitSeconds": seconds}, sealed

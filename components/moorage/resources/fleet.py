@@ -9,7 +9,8 @@ import pulumi_kubernetes as k8s
 
 from moorage.base.document import Document
 from moorage.base.problems import Problem, Refused
-from moorage.base.stack_state import as_json_text, whole_numbers
+from moorage.base.secrecy import EngineValue
+from moorage.base.stack_state import FLEET_TYPE, as_json_text, whole_numbers
 from moorage.load.project import NAMESPACE, Project
 from moorage.load.stack_reader import load_with_engine, stack_from_arguments
 from moorage.model.stack import Stack
@@ -20,8 +21,14 @@ from moorage.resources.actions import Dependency
 from moorage.resources.aks_cluster import AksCluster
 from moorage.resources.azure_provider import AzureProviders
 from moorage.resources.control_plane import ControlPlane
+from moorage.resources.credentials import register_credentials
 from moorage.resources.errors import announce, as_run_errors
-from moorage.resources.pulumi_internals import in_background, read_stack_state
+from moorage.resources.pulumi_internals import (
+    in_background,
+    is_secret_key,
+    mark_config_secrets,
+    read_stack_state,
+)
 from moorage.resources.workloads import Workloads
 
 _FLEETS: WeakKeyDictionary[pulumi.Resource, str] = WeakKeyDictionary()
@@ -55,6 +62,7 @@ class Fleet(pulumi.ComponentResource):
     ) -> None:
         settings = {NAMESPACE + key: value for key, value in args.items() if key != "base"}
         with as_run_errors():
+            mark_config_secrets()
             config = Document(whole_numbers(_plain(settings)), f"Fleet {name}")
             stack = stack_from_arguments(config, _root() / args.get("base", "."))
             self._build(name, stack, opts)
@@ -64,16 +72,14 @@ class Fleet(pulumi.ComponentResource):
         """The fleet that the `moorage:` keys of the stack's config describe."""
         fleet = cls.__new__(cls)
         with as_run_errors():
-            stack = load_with_engine(
-                Project.at(_root()), pulumi.get_stack(), pulumi.runtime.get_config
-            )
+            stack = load_with_engine(Project.at(_root()), pulumi.get_stack(), _config_value)
             fleet._build(name, stack, opts)
         return fleet
 
     def _build(self, name: str, stack: Stack, opts: pulumi.ResourceOptions | None) -> None:
-        state = read_stack_state()
+        state = read_stack_state(of_fleet=True)
         _refuse_a_second(name)
-        super().__init__(resource_names.FLEET_TYPE, name, None, opts)
+        super().__init__(FLEET_TYPE, name, None, opts)
         azure = AzureProviders(stack.aks.values(), self)
         plan = in_background(lambda: plan_fleet(stack, state, azure))
         announce(
@@ -85,6 +91,8 @@ class Fleet(pulumi.ComponentResource):
 
     def _register(self, plan: FleetPlan, azure: AzureProviders) -> None:
         stack, child = plan.inputs.stack, pulumi.ResourceOptions(parent=self)
+        todays = [*plan.kubeconfigs.values(), plan.control_plane.final_kubeconfig]
+        register_credentials(todays, plan.inputs.last_run.state, self)
         clusters = [AksCluster.from_plan(each, azure, child) for each in plan.aks.values()]
         # Each provider is a process that loads its cluster's whole schema.
         used = {each.cluster for each in plan.workloads.resources}
@@ -118,6 +126,11 @@ class Fleet(pulumi.ComponentResource):
         self.ready = Workloads(self, plan, providers).register(prerequisites, members)
         # As an output, the last wait holds up the end of the run, and with it every deletion.
         self.register_outputs({"workloads": self.ready.apply(lambda _: len(stack.workloads))})
+
+
+def _config_value(key: str) -> EngineValue | None:
+    text = pulumi.runtime.get_config(key)
+    return None if text is None else EngineValue(text, is_secret_key(key))
 
 
 def _optional(text: str) -> str | None:

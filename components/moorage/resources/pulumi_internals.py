@@ -8,24 +8,39 @@ from weakref import WeakKeyDictionary
 
 import pulumi
 from pulumi import _types
+from pulumi.runtime import config
 from pulumi.runtime.sync_await import _sync_await
 
 from moorage.base.problems import CannotRun, Json, Problem
+from moorage.base.secrecy import Secure
 from moorage.base.stack_state import StackState
 
 T = TypeVar("T")
 _READ = "pulumi:pulumi:readStackResourceOutputs"
 _ATTEMPTS = 6
-_BY_RUN: WeakKeyDictionary[pulumi.Resource, StackState] = WeakKeyDictionary()
+_BY_RUN: WeakKeyDictionary[pulumi.Resource, Json] = WeakKeyDictionary()
 
 
-def read_stack_state() -> StackState:
+def read_stack_state(of_fleet: bool = False) -> StackState:
     """Read once per run: a later read would also show what this run wrote."""
     run = pulumi.runtime.get_root_resource()
     assert run is not None, "only a Pulumi program has a last applied state"
     if run not in _BY_RUN:
-        _BY_RUN[run] = StackState.from_outputs(_resources())
-    return _BY_RUN[run]
+        _BY_RUN[run] = _resources()
+    name = f"{pulumi.get_project()}/{pulumi.get_stack()}"
+    return StackState.from_outputs(_BY_RUN[run], name, of_fleet)
+
+
+def is_secret_key(key: str) -> bool:
+    """Whether a key of the config is a secret, or holds one."""
+    return bool(config.is_config_secret(key))
+
+
+def mark_config_secrets() -> None:
+    """For a component whose plain arguments may have come from the secret config."""
+    keys = {*config.get_config_secret_keys_env(), *(config._SECRET_KEYS.get() or ())}
+    for text in filter(None, map(config.get_config, keys)):
+        Secure(text)
 
 
 def _resources() -> Json:

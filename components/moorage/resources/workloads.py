@@ -15,11 +15,19 @@ from moorage.live.workloads.receipt import PodWatch
 from moorage.live.workloads.rollout import Rollout
 from moorage.plan import resource_names
 from moorage.plan.resource_names import CONTROL_PLANE
-from moorage.plan.workloads.record import FORMAT
 from moorage.plan.workloads.steps import Phase, Tracking
 from moorage.prepare.fleet import FleetPlan
 from moorage.resources.actions import Dependency, after, on_failure, reporter
 from moorage.resources.dynamic import BarrierResource, Preserve
+from moorage.resources.sealing import with_secrets_sealed
+
+_IDENTITY = ("apiVersion", "kind", "metadata")
+
+
+def _sealed(body: Json) -> Json:
+    """The object with all but its identity as secrets."""
+    parts = {k: pulumi.Output.secret(v) for k, v in body.items() if k not in _IDENTITY}
+    return body | parts | {"metadata": with_secrets_sealed(body["metadata"])}
 
 
 class Workloads:
@@ -65,20 +73,22 @@ class Workloads:
             Preserve(
                 ref, self._access(held), self.seconds, self._child(depends_on=[self.templates[ref]])
             )
-        return self._after([on_failure(done, watch.report)], watch.finish)
+        over = self._after([on_failure(done, watch.report)], watch.finish)
+        if self.plan.record.run and self.plan.record.copies:
+            last = self._child(depends_on=over)
+            pulumi.Stash(resource_names.FINISHED, input=self.plan.record.run, opts=last)
+        return over
 
     def _record(self) -> pulumi.Output[Any]:
-        record, writes = self.plan.record, list(self.plan.record.writes)
-        if not (record.copies or writes):
+        if not (self.plan.record.copies or self.plan.record.writes):
             return pulumi.Output.from_input(None)
-        packed = record.pack(self.fleet.inputs.last_run.record)
-        wanted = {"format": FORMAT, "copies": pulumi.Output.secret(packed), "writes": writes}
-        stash = pulumi.Stash(resource_names.RECORD, input=wanted, opts=self._child())
+        wanted = self.plan.record.as_input()
+        sealed = wanted | {"copies": pulumi.Output.secret(wanted["copies"])}
+        stash = pulumi.Stash(resource_names.RECORD, input=sealed, opts=self._child())
 
         def note(stored: Any) -> None:
             # With `--target` or `destroy --run-program`, the engine skips this update.
-            found = stored or {}
-            self.selected = (found.get("copies"), found.get("writes") or []) == (packed, writes)
+            self.selected = {"writes": [], **(stored or {})} == wanted
 
         return pulumi.Output.unsecret(stash.input.apply(note))
 
@@ -88,6 +98,10 @@ class Workloads:
             resource_names.tracked(each.cluster, ref),
             self._child(provider=self.providers[each.cluster]),
         )
+        if each.sealed or ref.kind == "Secret":
+            # The last-applied annotation, in the metadata, repeats the whole object.
+            parts = each.body.keys() - {"apiVersion", "kind"}
+            options.additional_secret_outputs = sorted({*parts, "__inputs"})
         if each.how == "read":
             options.id = resource_names.id_of(ref)
             return pulumi.CustomResource(
@@ -107,9 +121,8 @@ class Workloads:
         options.import_ = resource_names.id_of(ref) if each.how == "import" and readable else None
         # The provider drops nulls before 4.30, and sends them since.
         body = without_nulls(each.body)
-        if ref.kind == "Secret" and "data" in body:
-            body["data"] = pulumi.Output.secret(body["data"])
-            options.additional_secret_outputs = ["data", "__inputs"]
+        if options.additional_secret_outputs:
+            body = _sealed(body)
         resource = pulumi.CustomResource(resource_names.type_of(ref), name, body, options)
         if in_plane:
             self.templates[ref] = resource

@@ -18,7 +18,7 @@ def clear_the_way(client: Client, release: str, tracked: bool) -> None:
     """
     for record in _records(client, release):
         if not tracked or labels(record).get("status", "").startswith("pending"):
-            client.remove(Ref.of(record))
+            client.remove(record)
 
 
 def keys_in_release(host: Client) -> certs.Keys:

@@ -71,7 +71,7 @@ def ensure(client: Client, body: Json, owner: str) -> None:
 
 def remove_own(client: Client, body: Json, owner: str) -> None:
     if (live := client.read(Ref.of(body))) and owner_mark(live) == owner:
-        client.remove(Ref.of(body))
+        client.remove(live)
 
 
 def ensure_namespace(client: Client, name: str, owner: str) -> None:
@@ -86,7 +86,7 @@ def remove_namespace(client: Client, name: str) -> bool:
     live = client.get("v1", "Namespace", name)
     if live is None or owner_mark(live) is None or _holds_anything(client, name):
         return False
-    client.delete("v1", "Namespace", name)
+    client.remove(live)
     return True
 
 

@@ -47,7 +47,9 @@ def leave(link: Link) -> None:
     if reachable and member.sync_mode == "Push":
         # Karmada itself sends these to a member, for its proxy.
         for kind in ("ClusterRoleBinding", "ClusterRole"):
-            link.member.delete(karmada_api.RBAC_API, kind, member_rbac.IMPERSONATOR)
+            link.member.remove(
+                link.member.get(karmada_api.RBAC_API, kind, member_rbac.IMPERSONATOR)
+            )
     if going:
         _wait_until_gone(link.member, karmada_api.CLUSTER_NAMESPACE, member.timeout_seconds)
 
@@ -59,10 +61,10 @@ def clear(footprint: Footprint) -> None:
         return
     if footprint.role == "host":
         for body in _hook_objects(client):
-            client.remove(Ref.of(body))
+            client.remove(body)
     if footprint.delete_volume:
         for claim in etcd_claims(client):
-            client.remove(Ref.of(claim))
+            client.remove(claim)
     if owned.remove_namespace(client, karmada_api.SYSTEM_NAMESPACE):
         _wait_until_gone(client, karmada_api.SYSTEM_NAMESPACE, footprint.timeout_seconds)
 
@@ -100,7 +102,7 @@ def _unregister(link: Link) -> None:
         )
 
     free_works()
-    client.remove(Ref.of(link.cluster))
+    client.remove(client.read(Ref.of(link.cluster)))
     wait_until(
         pending,
         f"the control plane to let go of {name}",
@@ -108,8 +110,9 @@ def _unregister(link: Link) -> None:
         "Karmada no longer writes to it. Check that karmada-controller-manager and "
         "karmada-scheduler run, then run again.",
     )
-    client.delete(
-        "coordination.k8s.io/v1", "Lease", f"karmada-agent-{name}", karmada_api.SYSTEM_NAMESPACE
+    lease = f"karmada-agent-{name}"
+    client.remove(
+        client.get("coordination.k8s.io/v1", "Lease", lease, karmada_api.SYSTEM_NAMESPACE)
     )
 
 

@@ -12,6 +12,7 @@ from moorage.kube.objects import built_in_kind, dig, labels, with_metadata
 from moorage.kube.references import needs
 from moorage.live.client import ApiError, Client
 from moorage.live.parallel import in_parallel
+from moorage.live.workloads.field_owners import made_by_provider
 from moorage.live.workloads.write import edited
 from moorage.model.stack import Stack
 from moorage.plan.resource_names import CONTROL_PLANE
@@ -111,9 +112,9 @@ def _send(write: Write, client: Client) -> Json | None:
     if write.verb == "create":
         return client.create(write.body, dry_run=True)
     if write.verb == "apply":
-        return client.apply(write.body, marks.FIELD_MANAGER, dry_run=True)
+        return _apply(write, client)
     if write.verb == "delete" or write.live is None:
-        client.remove(write.ref, dry_run=True)
+        client.remove(write.live, dry_run=True)
         return None
     own = {k: v for k, v in labels(write.body).items() if bookkeeping(k, v)}
     body = with_metadata(edited(write.live, write.body), labels=own)
@@ -126,6 +127,17 @@ def _send(write: Write, client: Client) -> Json | None:
                 raise
             body["metadata"]["resourceVersion"] = now["metadata"]["resourceVersion"]
     return None
+
+
+def _apply(write: Write, client: Client) -> Json | None:
+    try:
+        return client.apply(write.body, marks.FIELD_MANAGER, dry_run=True)
+    except ApiError as error:
+        live = client.read(write.ref) if error.status == 422 else None
+        if not (live and made_by_provider(live)):
+            raise
+    # The real write first takes over the provider's fields, so that those left out go.
+    return client.replace(edited(live, write.body), dry_run=True)
 
 
 def _moved(body: Json) -> Json:

@@ -4,7 +4,7 @@ from moorage.base.findings import Findings
 from moorage.base.problems import refuse_if_any
 from moorage.kube import marks
 from moorage.kube.objects import labels
-from moorage.live.workloads import write
+from moorage.live.workloads import holds, write
 from moorage.live.workloads.dry_run import check_control_plane
 from moorage.live.workloads.rollout import Rollout
 from moorage.model.stack import Stack
@@ -40,9 +40,14 @@ class Execution:
         """Wait until what the phase wrote has arrived."""
         steps = self._steps(phase)
         write.restore_labels(steps, self.clients)
+        if phase == Phase.POLICIES and (held := self.plan.holds_before_writing):
+            rollout = self.rollout
+            holds.suspend(self.clients[CONTROL_PLANE], held, rollout.seconds, rollout.report)
         if phase == Phase.PODS:
             self.rollout.wait_for_revision([s for s in self._steps(Phase.SHRINKING) if s.revision])
         self.rollout.wait_for(steps, "the workloads")
+        if phase == Phase.LEAVING:
+            write.remove_stack_marks(self.plan.steps, self.plan.record.stack, self.clients)
 
     def _steps(self, phase: Phase) -> list[Step]:
         return [step for step in self.plan.steps if step.phase == phase and step.awaited]

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from moorage.base.problems import CannotRun, Json
 from moorage.kube import karmada_api
-from moorage.kube.marks import GIVE_UP
-from moorage.kube.objects import Ref, dig, maps_at
+from moorage.kube.marks import GIVE_UP, REVISION
+from moorage.kube.objects import Ref, dig, labels, maps_at
 from moorage.live.client import ApiError, Client
 from moorage.live.letting_go import answers, gives_up, remove_marks, unless_gone
 from moorage.live.waiting import wait_until
@@ -70,8 +70,10 @@ def await_release(
             ref in gone
             and (client := members(cluster))
             and client.serves(ref.api_version, ref.kind)
+            # Karmada leaves this label behind. One without it is somebody's own, of the same name.
+            and REVISION in labels(live := client.read(ref))
         ):
-            client.remove(ref)
+            client.remove(live)
 
 
 def _holds_karmada(control_plane: Client) -> bool:

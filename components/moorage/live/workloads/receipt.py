@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from moorage.base.problems import CannotRun, Json, Problem, refuse_if_any
-from moorage.kube.comparing import Difference, differences, listed
+from moorage.kube.comparing import Difference, between_live, differences, listed
 from moorage.kube.health import held_back, wanted_pods
 from moorage.kube.objects import built_in_kind
 from moorage.live.workloads.pod_census import Census, compare, take_census
@@ -24,6 +24,8 @@ class PodWatch:
     def start(self) -> None:
         if any(step.awaited or not step.quiet for step in self.plan.steps):
             self.before = self._census()
+            if self.before is None:
+                self.say("Not checked: whether pods restart, since listing them is forbidden.")
 
     def finish(self) -> None:
         """Print the receipt, then raise if pods restarted unannounced."""
@@ -32,7 +34,9 @@ class PodWatch:
         found = {
             (s.cluster, s.ref): _unplanned(s, now[s.cluster].objects.get(s.ref)) for s in promised
         }
-        causes = {key: listed(each, "now", "before") for key, each in found.items() if each}
+        causes = {
+            key: listed(between_live(each), "now", "before") for key, each in found.items() if each
+        }
         # The counts are true only once such a rollout is over.
         with suppress(CannotRun):
             self.rollout.wait_until_settled([s for s in promised if (s.cluster, s.ref) in causes])

@@ -1,12 +1,13 @@
 """The writes that moorage sends itself, and the last comparison before any write."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from moorage.base.problems import Json, Problem, Refused, refuse_if_any
 from moorage.kube import marks
 from moorage.kube.carrying import with_nulls_of
 from moorage.kube.cleaning import content
-from moorage.kube.comparing import differences, filled_from, listed
+from moorage.kube.comparing import between_live, differences, filled_from, listed
 from moorage.kube.objects import annotations, labels, replicas, with_metadata
 from moorage.kube.patching import merge, patch_between
 from moorage.live.client import ApiError, Client
@@ -16,6 +17,7 @@ from moorage.live.workloads import field_owners
 from moorage.live.workloads.read import read_objects
 from moorage.plan.workloads.controlled import caught_up
 from moorage.plan.workloads.drift import aligned
+from moorage.plan.workloads.ownership import gives_up_its_mark
 from moorage.plan.workloads.steps import Step, Write
 
 _ATTEMPTS = 8
@@ -29,7 +31,8 @@ def edited(live: Json, target: Json) -> Json:
     for body in (before, after):
         body["metadata"] = {"labels": {}, "annotations": {}, **body["metadata"]}
     result = with_nulls_of(after, merge(live, patch_between(before, after)))
-    ours = {k: v for k, v in annotations(target).items() if k in marks.NO_PROVIDER_WAITS}
+    keys = (*marks.NO_PROVIDER_WAITS, marks.MANAGED_BY_STACK)
+    ours = {key: value for key, value in annotations(target).items() if key in keys}
     return with_metadata(result, annotations=ours)
 
 
@@ -64,6 +67,21 @@ def restore_labels(steps: Iterable[Step], clients: Mapping[str, Client]) -> None
                 client.amend(step.ref, {"metadata": {"labels": {_MANAGED_BY: wanted}}})
 
 
+def remove_stack_marks(steps: Iterable[Step], stack: str, clients: Mapping[str, Client]) -> None:
+    """Take the stack's name off what it lets go, so that another stack may write it.
+
+    Letting go must restart nothing and cannot be refused, so the name stays where this write
+    fails, or where admission would change anything else with it.
+    """
+    patch = {"metadata": {"annotations": {marks.MANAGED_BY_STACK: None}}}
+    for step in (each for each in steps if gives_up_its_mark(each, stack)):
+        client = clients[step.cluster]
+        with suppress(ApiError):
+            answer, live = client.amend(step.ref, patch, dry_run=True), client.read(step.ref)
+            if live and not differences(answer, live):
+                client.amend(step.ref, patch)
+
+
 def _change(planned: Step | Write, now: Json | None, by_karmada: bool = False) -> Problem | None:
     ref, then = planned.ref, planned.live
     subject = f"{ref} in {planned.cluster}"
@@ -86,7 +104,7 @@ def _change(planned: Step | Write, now: Json | None, by_karmada: bool = False) -
             "changed-during-run",
             str(ref),
             None,
-            f"{subject} changed during this run: {listed(found, 'in the plan')}.",
+            f"{subject} changed during this run: {listed(between_live(found), 'in the plan')}.",
             _AGAIN,
         )
     return None
@@ -100,7 +118,7 @@ def _perform(write: Write, client: Client, seconds: float) -> None:
         case "update":
             _update(write, client)
         case "replace":
-            client.remove(ref)
+            client.remove(write.live)
             fix = "Look at its finalizers, then run again."
             wait_until(
                 lambda: ["it is still there"] if client.read(ref) else [],
@@ -130,7 +148,8 @@ def _perform(write: Write, client: Client, seconds: float) -> None:
             }
             client.amend(ref, {"metadata": meta, "spec": {"replicas": 0}})
         case "delete":
-            client.remove(ref)
+            # Only a transition was not there when the plan was made.
+            client.remove(write.live or client.read(ref))
 
 
 def _create(client: Client, body: Json) -> None:

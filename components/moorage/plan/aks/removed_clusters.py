@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from moorage.base.problems import Problem
-from moorage.base.stack_state import StackState
+from moorage.base.stack_state import FLEET_TYPE, StackState
 from moorage.model.aks.declared_cluster import AksModel
 from moorage.model.stack import Stack
 from moorage.plan.aks.node_effects import AksChange, what_goes_and_stays
 from moorage.plan.aks.record import AksHistory, cluster_name, managed_clusters
-from moorage.plan.resource_names import FLEET_TYPE
 
 _RETAIN_FIRST = "Put its `aks` block back as it was, and apply `deletionPolicy: retain` first."
 

@@ -12,7 +12,7 @@ from moorage.base.findings import Finding, NotChecked
 from moorage.base.problems import Json, Place, Problem, fingerprint
 from moorage.kube import marks
 from moorage.kube.cleaning import content
-from moorage.kube.comparing import Difference, added_nulls, differences, listed
+from moorage.kube.comparing import Difference, added_nulls, between_live, differences, listed
 from moorage.kube.defaults import with_defaults
 from moorage.kube.mutability import needing_replacement
 from moorage.kube.objects import Ref, labels, with_metadata
@@ -61,7 +61,7 @@ def as_stored(step: AnyStep, answer: Answer) -> AnyStep:
         stored=answer.stored,
         immutable=False,
         changes=overlapping(step.changes, real),
-        admitted=[each for each in real if each not in asked and not each.in_metadata],
+        admitted=between_live(e for e in real if e not in asked and not e.in_metadata),
     )
     if isinstance(step, CopyStep):
         return replace(step, overwrites=overlapping(step.overwrites, real), extras=_others(step))

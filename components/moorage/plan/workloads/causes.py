@@ -2,16 +2,22 @@
 
 from collections.abc import Sequence
 
-from moorage.base.problems import Place
+from moorage.base.problems import Json, Place
 from moorage.kube.comparing import Difference
 from moorage.kube.objects import dig
 from moorage.model.stack import Declared
 
 
-def for_fingerprint(differences: Sequence[Difference]) -> list[object]:
-    """The part of differences that goes into a word. Words are printed, so no secret does."""
+def for_fingerprint(differences: Sequence[Difference], live: Json | None) -> list[object]:
+    """The part of differences that goes into a word.
+
+    Words are printed, and a weak password could be guessed from one. So a Secret's values stay
+    out, and any other value that is not shown is salted with the object's UID.
+    """
+    salt = [dig(live, "metadata", "uid")]
     return [
-        each.field if each.secret else (each.field, each.wanted, each.found) for each in differences
+        e.field if e.secret else (e.field, e.wanted, e.found, *salt * e.is_private)
+        for e in differences
     ]
 
 

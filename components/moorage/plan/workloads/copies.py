@@ -1,21 +1,23 @@
 """Plan an object's copy in each cluster that is to hold it."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from moorage.base.problems import Json
 from moorage.kube import marks
 from moorage.kube.comparing import added_nulls, differences, filled_from
 from moorage.kube.mutability import needing_replacement
-from moorage.kube.objects import labels
+from moorage.kube.objects import labels, replicas
 from moorage.kube.writers import scaler_of
+from moorage.model.policies.documents import suspended_clusters
 from moorage.plan.resource_names import CONTROL_PLANE
-from moorage.plan.workloads.admission import admitted_fields, as_stored, less_admitted
+from moorage.plan.workloads.admission import as_stored, less_admitted
 from moorage.plan.workloads.controlled import controlled, erased, left_alone, taken_from
 from moorage.plan.workloads.drift import aligned, baseline, compared, overlapping
+from moorage.plan.workloads.facts import binding_of
 from moorage.plan.workloads.inputs import Inputs
-from moorage.plan.workloads.record import Key, RecordedCopy, version_of
+from moorage.plan.workloads.provenance import with_provenance
 from moorage.plan.workloads.steps import WRITING, Action, CopyStep, Phase, Route
+from moorage.plan.workloads.vanished import stays_gone
 from moorage.plan.workloads.wanted import Wanted
 
 
@@ -25,7 +27,7 @@ def plan_copy(inputs: Inputs, wanted: Wanted, cluster: str, resent: bool) -> Cop
     live = inputs.facts.live(cluster, declared.ref)
     route = _route(inputs, wanted, cluster, resent)
     scaled = bool(live and declared.mode != "federated" and scaler_of(live))
-    autoscaled = wanted.autoscaled or scaled
+    autoscaled = scaled or (wanted.autoscaled and not _count_is_edited(inputs, wanted, cluster))
     free = autoscaled or (wanted.uncertain and declared.schedule.weights is not None)
     step = CopyStep(
         cluster=cluster,
@@ -43,34 +45,25 @@ def plan_copy(inputs: Inputs, wanted: Wanted, cluster: str, resent: bool) -> Cop
         uncertain=wanted.uncertain,
         revision=wanted.federated.revision if wanted.federated and route != "held" else None,
     )
+    if stays_gone(inputs, step):
+        return replace(step, route="gone")
     if live:
         step = _with_new_nulls(_with_differences(step, live, resent), live)
         before = step.recorded.body if step.recorded else None
         step = less_admitted(step, edited=step.awaited or before != wanted.by_files.get(cluster))
     if answer := inputs.facts.answers.get((cluster, declared.ref)):
         step = as_stored(step, answer)
-    action = _action(step)
+    step, action = with_provenance(step), _action(step)
     return replace(step, action=action, awaited=step.awaited or action in (*WRITING, "take over"))
 
 
-def record_copies(
-    inputs: Inputs, wanted: Wanted, steps: Iterable[CopyStep]
-) -> Iterator[tuple[Key, RecordedCopy]]:
-    """What the record is to say of each copy."""
-    declared, planned = wanted.declared, {step.cluster: step for step in steps}
-    for cluster, body in wanted.by_files.items() if declared.mode != "observed" else ():
-        before, step = inputs.recorded(declared.ref).get(cluster), planned.get(cluster)
-        key, unwritten = (cluster, declared.ref), before.unwritten if before else None
-        if step and step.route == "held":
-            if before:
-                yield key, replace(before, mode=declared.mode, held=True)
-            continue
-        if step and step.live and step.changes and step.route != "follows Karmada":
-            unwritten = version_of(step.live)
-        counts = [each.get(cluster, 0) for each in wanted.ties]
-        copy = RecordedCopy(body, declared.mode, declared.workload.key, counts, unwritten)
-        admitted = admitted_fields(step) if step else before.admitted if before else {}
-        yield key, replace(copy, deletable=declared.deletable, admitted=admitted)
+def _count_is_edited(inputs: Inputs, wanted: Wanted, cluster: str) -> bool:
+    """Whether the files change the count in a cluster that has no autoscaler of its own."""
+    ref = wanted.declared.ref
+    before, live = inputs.recorded(ref).get(cluster), inputs.facts.live(cluster, ref)
+    if not (before and live) or scaler_of(live) or (cluster, ref) in inputs.autoscaled_copies:
+        return False
+    return replicas(before.body) != replicas(wanted.copies[cluster])
 
 
 def _route(inputs: Inputs, wanted: Wanted, cluster: str, resent: bool) -> Route:
@@ -84,12 +77,10 @@ def _route(inputs: Inputs, wanted: Wanted, cluster: str, resent: bool) -> Route:
     live = inputs.facts.live(cluster, declared.ref)
     recorded = inputs.recorded(declared.ref).get(cluster)
     by_karmada = labels(live).get(marks.KARMADA_MANAGED) == "true"
-    if (
-        by_karmada
-        and inputs.facts.live(CONTROL_PLANE, declared.ref)
-        and recorded
-        and not recorded.held
-    ):
+    # A run that meant to lift a hold may not have got to it.
+    binding = inputs.facts.live(CONTROL_PLANE, binding_of(declared.ref))
+    follows = recorded and not (recorded.held or cluster in suspended_clusters(binding, (cluster,)))
+    if by_karmada and follows and inputs.facts.live(CONTROL_PLANE, declared.ref):
         return "follows Karmada"
     known = live is None or (recorded and recorded.mode == "federated")
     return "not chosen" if wanted.uncertain and known and not resent else "takeover"
@@ -135,8 +126,7 @@ def _with_new_nulls(step: CopyStep, live: Json) -> CopyStep:
         step.recorded and (nulls := added_nulls(step.target, live))
     ):
         return step
-    if not step.recorded.is_due(live):
-        nulls = overlapping(nulls, added_nulls(step.target, step.recorded.body))
+    nulls = overlapping(nulls, added_nulls(step.target, step.recorded.body))
     return replace(step, changes=[*step.changes, *nulls])
 
 

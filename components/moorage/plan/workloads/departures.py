@@ -5,18 +5,28 @@ from dataclasses import replace
 
 from moorage.base.problems import Json
 from moorage.kube import marks
-from moorage.kube.cleaning import content
-from moorage.kube.objects import Ref, annotations, replicas, with_metadata, with_replicas
+from moorage.kube.objects import Ref, annotations, dig, replicas, with_metadata, with_replicas
 from moorage.model.stack import Declared
 from moorage.plan.resource_names import CONTROL_PLANE
-from moorage.plan.workloads.facts import binding_of
+from moorage.plan.workloads.facts import binding_of, shares_in
 from moorage.plan.workloads.inputs import Inputs
-from moorage.plan.workloads.record import Departure, version_of
-from moorage.plan.workloads.steps import ObjectPlan, Phase, RemovalStep, Write
+from moorage.plan.workloads.record import Departure, RecordedCopy, version_of
+from moorage.plan.workloads.steps import ObjectPlan, Phase, RemovalStep, Tracking, Write
 from moorage.plan.workloads.wanted import Wanted
 
 # Deleting one of these would take data or other people's objects with it.
 _NEVER_DELETED_ON_LEAVE = ("PersistentVolumeClaim", "CustomResourceDefinition", "StorageClass")
+
+
+def leaving_clusters(inputs: Inputs, wanted: Wanted) -> list[str]:
+    """Those that the record or Karmada's binding has for an object, and the files do not."""
+    ref = wanted.declared.ref
+    bound = shares_in(inputs.facts.live(CONTROL_PLANE, binding_of(ref)))
+    known = dict.fromkeys(
+        [*inputs.recorded(ref), *(n for n in bound if n in inputs.stack.clusters)]
+    )
+    observed = wanted.declared.mode == "observed"
+    return [] if observed else [name for name in known if name not in wanted.copies]
 
 
 def plan_departure(inputs: Inputs, wanted: Wanted, cluster: str) -> ObjectPlan:
@@ -25,31 +35,34 @@ def plan_departure(inputs: Inputs, wanted: Wanted, cluster: str) -> ObjectPlan:
     Its entry stays in the record, so that the next run finishes a drain that was cut short.
     """
     declared, ref = wanted.declared, wanted.declared.ref
-    before, live = inputs.recorded(ref)[cluster], inputs.facts.live(cluster, ref)
+    before, live = inputs.recorded(ref).get(cluster), inputs.facts.live(cluster, ref)
+    if before is None:
+        # It was held from the start, say. Without a record it is not ours to drain or delete.
+        return ObjectPlan([_step(declared, cluster, live, None)])
     if not (before.departure or live) and cluster in wanted.by_files:
         return ObjectPlan()
-    departure = before.departure or _departure(inputs, declared, cluster, live)
+    departure = _departure(inputs, declared, cluster, live)
+    if left := before.departure:
+        # What is still to be done is for today's files to say.
+        departure = replace(left, how=departure.how) if live and _is_due(left, live) else left
     entry = replace(before, departure=departure, held=False)
-    if live and not before.departure and before.is_due(live):
-        entry = replace(entry, body=content(live))
     record = {(cluster, ref): entry} if cluster in inputs.stack.clusters else {}
     write = _write(declared, cluster, live, departure) if live else None
-    if before.departure and not write:
-        return ObjectPlan(record=record)
-    deletes = (write and write.verb == "delete") or pulumi_deletes(inputs, declared, cluster)
-    step = RemovalStep(
-        cluster=cluster,
-        ref=ref,
-        workload=declared.workload.key,
-        mode=declared.mode,
-        action="delete" if deletes else "drain" if write else "release",
-        live=live,
-        target=None if deletes else write.body if write else live,
-        declared=declared,
-        recorded=before,
-        awaited=write is not None,
+    spared = (
+        [Tracking(cluster, ref, "keep", before.body, Phase.LEAVING)]
+        if is_spared(inputs, declared, cluster)
+        else []
     )
-    return ObjectPlan([step], writes=[write] if write else [], record=record)
+    # Until Karmada has heard of it, the cluster needs its step, which keeps new content away.
+    bound = cluster in shares_in(inputs.facts.live(CONTROL_PLANE, binding_of(ref)))
+    if before.departure and not (write or bound):
+        return ObjectPlan(resources=spared, record=record)
+    step = replace(_step(declared, cluster, live, before), awaited=write is not None)
+    if (write and write.verb == "delete") or pulumi_deletes(inputs, declared, cluster):
+        step = replace(step, action="delete", target=None)
+    elif write:
+        step = replace(step, action="drain", target=write.body)
+    return ObjectPlan([step], spared, [write] if write else [], record)
 
 
 def plan_removals(inputs: Inputs) -> Iterator[ObjectPlan]:
@@ -89,41 +102,77 @@ def unjoins(inputs: Inputs, declared: Declared, cluster: str) -> bool:
     return config is None or (declared.mode == "federated" and not config.join)
 
 
-def karmada_deletes(inputs: Inputs, ref: Ref) -> bool:
+def karmada_deletes(inputs: Inputs, ref: Ref, cluster: str) -> bool:
+    """Whether Karmada would delete the copy as soon as this cluster is no longer a target."""
     binding = inputs.facts.live(CONTROL_PLANE, binding_of(ref))
-    return binding is not None and not binding["spec"].get("preserveResourcesOnDeletion")
+    preserves = dig(binding, "spec", "preserveResourcesOnDeletion")
+    return cluster in shares_in(binding) and not preserves
 
 
 def pulumi_deletes(inputs: Inputs, declared: Declared, cluster: str) -> bool:
     """Whether a cluster leaves by deletion, and its resource goes with its object."""
     last_run, key = inputs.last_run, (cluster, declared.ref)
+    asked = declared.on_leave == "delete" and not stays_untouched(declared)
+    return asked and key in last_run.deletable and bool(last_run.entry(*key))
+
+
+def is_spared(inputs: Inputs, declared: Declared, cluster: str) -> bool:
+    """Whether a claim stays in the state, retained, since dropping its resource would delete it."""
+    key, before = (cluster, declared.ref), inputs.recorded(declared.ref).get(cluster)
     return (
-        key in last_run.deletable and bool(last_run.entry(*key)) and declared.on_leave == "delete"
+        holds_data(declared.ref)
+        and declared.mode == "managed"
+        and cluster in inputs.stack.clusters
+        and inputs.last_run.inputs(*key) is not None
+        and (key in inputs.last_run.deletable or bool(before and before.departure))
     )
 
 
+def holds_data(ref: Ref) -> bool:
+    return ref.kind in _NEVER_DELETED_ON_LEAVE
+
+
 def stays_untouched(declared: Declared) -> bool:
-    return declared.on_leave == "keep" or declared.ref.kind in _NEVER_DELETED_ON_LEAVE
+    return declared.on_leave == "keep" or holds_data(declared.ref)
+
+
+def _step(
+    declared: Declared, cluster: str, live: Json | None, before: RecordedCopy | None
+) -> RemovalStep:
+    """The step that lets go of a copy as it is."""
+    return RemovalStep(
+        cluster=cluster,
+        ref=declared.ref,
+        workload=declared.workload.key,
+        mode=declared.mode,
+        action="release",
+        live=live,
+        target=live,
+        declared=declared,
+        recorded=before,
+    )
 
 
 def _departure(inputs: Inputs, declared: Declared, cluster: str, live: Json | None) -> Departure:
     """What `onLeave` means for this object in this cluster."""
     mark = f"{live['metadata']['uid']}/{version_of(live)}" if live else None
-    if karmada_deletes(inputs, declared.ref):
-        return Departure("delete", mark)
     if live is None or unjoins(inputs, declared, cluster) or stays_untouched(declared):
         return Departure("keep", mark)
     acts = declared.on_leave == "delete" or replicas(live) is not None
     return Departure(declared.on_leave if acts else "keep", mark)
 
 
+def _is_due(departure: Departure, live: Json) -> bool:
+    """Whether a drain or a deletion is still to be done."""
+    drained = annotations(live).get(marks.DRAINED) == departure.mark
+    return departure.is_of(live) and departure.how != "keep" and not drained
+
+
 def _write(declared: Declared, cluster: str, live: Json, departure: Departure) -> Write | None:
     """The drain or the deletion that is still to be done."""
-    if not departure.is_of(live) or "keep" in (departure.how, declared.on_leave):
+    if not _is_due(departure, live):
         return None
     if departure.how == "delete":
         return Write(cluster, declared.ref, "delete", Phase.LEAVING, live=live)
-    if annotations(live).get(marks.DRAINED) == departure.mark:
-        return None
     body = with_metadata(with_replicas(live, 0), annotations={marks.DRAINED: str(departure.mark)})
     return Write(cluster, declared.ref, "drain", Phase.LEAVING, body, live)

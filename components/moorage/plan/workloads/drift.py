@@ -36,8 +36,6 @@ def baseline(
     step: Step, recorded: RecordedCopy, live: Json, theirs: Sequence[ControllerField] = ()
 ) -> Json:
     """What the live object would be if nobody else had written, but controllers in `theirs`."""
-    if recorded.is_due(live):
-        return content(live)
     body, count = taken_from(recorded.body, live, theirs), replicas(live)
     if is_drained(live):
         return with_replicas(body, 0)
@@ -67,7 +65,9 @@ def compared(step: CopyStep, live: Json, theirs: Sequence[ControllerField] = ())
             with_stored_defaults(filled_from(body, live), live) for body in (base, wanted)
         )
         target = with_nulls_of(wanted, merge(content(live), patch_between(before, after)))
-    overwrites, changes = overlapping(changes, conflicts), differences(target, live)
+    changes = differences(target, live)
+    # With a conflict the whole copy goes back to the files, so the word has to cover all that goes.
+    overwrites = overlapping(changes, drift) if conflicts else []
     return replace(
         step, target=target, changes=changes, drift=drift, overwrites=overwrites, extras=extras
     )

@@ -15,13 +15,14 @@ from moorage.plan.workloads.causes import for_fingerprint, place_of
 from moorage.plan.workloads.guard_controllers import guard_controllers
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.steps import CopyStep
+from moorage.plan.workloads.vanished import guard_vanished
 
 
 def guard_copy(inputs: Inputs, step: CopyStep) -> Iterator[Finding]:
     yield from _differences_that_stay(inputs, step)
     yield from guard_controllers(inputs, step)
     if step.live is None:
-        yield from _deleted_by_hand(inputs, step)
+        yield from guard_vanished(inputs, step)
         return
     if step.route in ("managed", "takeover") and step.recorded is None:
         yield from _other_owner(inputs, step, step.live)
@@ -52,15 +53,6 @@ def _differences_that_stay(inputs: Inputs, step: CopyStep) -> Iterator[Problem]:
         yield warning("not-as-sent", subject, place, message, fix)
 
 
-def _deleted_by_hand(inputs: Inputs, step: CopyStep) -> Iterator[Finding]:
-    if step.route == "managed" and (entry := inputs.last_run.entry(step.cluster, step.ref)):
-        message = f"{step.ref} was deleted from {step.cluster}, and this run would create it again."
-        fix = "Take it out of the files or of the placement."
-        problem = step.refusal("deleted-outside", step.declared.place, message, fix)
-        change = [step.cluster, str(step.ref), dig(entry.outputs, "metadata", "uid")]
-        yield step.declared.workload.allow.judge("overwrite", change, problem)
-
-
 def _other_owner(inputs: Inputs, step: CopyStep, live: Json) -> Iterator[Finding]:
     """Refuse what another tool writes. Only at adoption: its marks stay after it has let go."""
     owner, workload = owner_of(live), step.declared.workload
@@ -72,7 +64,16 @@ def _other_owner(inputs: Inputs, step: CopyStep, live: Json) -> Iterator[Finding
         message = f"{owner} writes {step.label}, and two writers would undo each other."
         fix = f"Use `mode: observed`, or make it let go first. {owner.letting_go}"
         problem = step.refusal("other-owner", workload.entry.at("mode"), message, fix)
-        yield workload.allow.judge("other-owner", [str(owner), step.ref.namespace], problem)
+        # One word for all that this tool writes of the workload, each of which is refused by name.
+        alike = [
+            (name, str(ref))
+            for ref, declared in inputs.stack.objects.items()
+            if declared.workload is workload
+            for name in declared.variants
+            if name not in inputs.recorded(ref)
+            if (found := inputs.facts.live(name, ref)) and owner_of(found) == owner
+        ]
+        yield workload.allow.judge("other-owner", [str(owner), sorted(alike)], problem)
 
 
 def _overwrite(step: CopyStep, live: Json) -> Iterator[Finding]:
@@ -92,7 +93,7 @@ def _overwrite(step: CopyStep, live: Json) -> Iterator[Finding]:
     place = place_of(step.declared, step.cluster, step.overwrites[0])
     problem = step.refusal(code, place, f"{message}: {listed(step.overwrites)}.", fix)
     edition = live["metadata"].get("resourceVersion") if step.ref.kind == "Secret" else None
-    change = [step.cluster, str(step.ref), for_fingerprint(step.overwrites), edition]
+    change = [step.cluster, str(step.ref), for_fingerprint(step.overwrites, live), edition]
     yield step.declared.workload.allow.judge("overwrite", change, problem)
 
 
@@ -124,6 +125,6 @@ def _replacement(step: CopyStep, live: Json) -> Finding:
         fix = "Karmada replaces nothing. Make this change under `mode: managed`."
         return step.refusal("replacement", place, message, fix)
     fix = "Put it back, or declare a new object beside this one."
-    change = [step.cluster, str(step.ref), for_fingerprint(fixed)]
+    change = [step.cluster, str(step.ref), for_fingerprint(fixed, live)]
     problem = step.refusal("replacement", place, message, fix)
     return step.declared.workload.allow.judge("replace", change, problem)

@@ -47,11 +47,11 @@ def _content_change(inputs: Inputs, plan: ObjectPlan, step: Step) -> str | None:
     if step.action in ("create", "drain", "delete") and not step.uncertain:
         return f"would {step.action} {step.label}"
     if step.action == "observe" and before and step.target and step.drift:
-        edited = {each.field for each in differences(step.target, before.body)}
-        changes = [each for each in step.drift if each.field in edited]
+        fields = {each.field for each in differences(step.target, before.body)}
+        changes = [each for each in step.drift if each.field in fields]
         return f"{step.label} is edited: {listed(changes)}" if changes else None
-    if step.action in ("update", "replace") and before:
-        unedited = plan.record[step.cluster, step.ref].body == before.body
-        if _leaves_karmada(inputs, step) or not unedited:
+    if step.action in ("update", "replace"):
+        edited = before and plan.record[step.cluster, step.ref].body != before.body
+        if edited or _leaves_karmada(inputs, step):
             return f"{step.label} changes: {listed(step.changes)}"
     return None

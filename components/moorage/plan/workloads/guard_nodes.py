@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from moorage.base.findings import Finding, NotChecked
 from moorage.base.problems import Json, Problem, suggest, warning
 from moorage.kube import node_filters as filters
+from moorage.kube.comparing import listed
 from moorage.kube.health import wanted_pods
 from moorage.kube.node_filters import POOL_LABEL, REQUIRED
 from moorage.kube.objects import Ref, dig, labels, maps_at, pod_spec, pod_template, replicas
@@ -19,7 +20,7 @@ from moorage.plan.workloads.surroundings import Surroundings
 def guard_nodes(step: CopyStep, around: Surroundings) -> Iterator[Finding]:
     """Refuse pods that no node could take, and a pool's deletion that would strand them."""
     spec, declared = pod_spec(step.target), step.declared
-    if not spec or step.action == "observe":
+    if not spec or (step.action == "observe" and not step.live):
         return
     for need in needs(step.target) if spec.get("runtimeClassName") else ():
         if need.ref.kind == "RuntimeClass":
@@ -37,8 +38,9 @@ def guard_nodes(step: CopyStep, around: Surroundings) -> Iterator[Finding]:
     if rule and not moved:
         place = declared.workload.entry.at("scheduling")
     if found := next(_obstacles(step, spec, around), None):
-        message = f"{step.ref} could not start in {step.cluster}: {found[0]}."
-        change = [step.cluster, str(step.ref), "nodes", for_fingerprint(moved)]
+        edits = f", where {listed(moved)}" if moved else ""
+        message = f"{step.ref} could not start in {step.cluster}{edits}: {found[0]}."
+        change = [step.cluster, str(step.ref), "nodes", for_fingerprint(moved, step.live)]
         problem = step.refusal("no-node", place, message, found[1])
         yield declared.workload.allow.judge("outage", change, problem)
     known_taints = {t["key"] for node in around.nodes for t in maps_at(node, "spec", "taints")}
@@ -180,7 +182,8 @@ def _takes_one_more(spec: Json, step: CopyStep, node: Json, around: Surroundings
 
 
 def _deleted_pools(step: CopyStep, spec: Json, around: Surroundings) -> Iterator[Problem]:
-    spec = (step.live and pod_spec(step.live)) or spec if step.action == "hold" else spec
+    if step.live and step.action in ("hold", "observe"):
+        spec = pod_spec(step.live) or spec
     daemon = step.ref.kind == "DaemonSet"
     idle = step.live is not None and wanted_pods(step.live) == 0
     by_name = dig(spec, "nodeSelector", POOL_LABEL) in around.deleted

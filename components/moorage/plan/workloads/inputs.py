@@ -11,7 +11,7 @@ from moorage.model.stack import Stack
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.facts import Facts
 from moorage.plan.workloads.last_run import LastRun
-from moorage.plan.workloads.record import RecordedCopy
+from moorage.plan.workloads.record import Key, RecordedCopy
 
 
 @dataclass(frozen=True)
@@ -20,20 +20,37 @@ class Inputs:
     facts: Facts
     last_run: LastRun
 
+    @property
+    def stack_name(self) -> str:
+        """What this stack signs its writes with. It outlasts `pulumi stack rename`."""
+        return self.last_run.record.stack or self.last_run.state.name
+
     @cached_property
     def autoscaled(self) -> frozenset[Ref]:
         """The objects that have an autoscaler, in the files or in one of their clusters."""
+        return self.stack.autoscaled | {ref for _, ref in self.autoscaled_copies}
+
+    @cached_property
+    def autoscaled_copies(self) -> frozenset[Key]:
+        """The copies that have one in their own cluster."""
+        declared = (
+            (name, target)
+            for each in self.stack.objects.values()
+            if (target := scale_target(each.template))
+            for name in each.variants
+        )
         live = (
-            target
+            (name, target)
             for name, cluster in self.facts.clusters.items()
             for body in cluster.of_kind("HorizontalPodAutoscaler", "ScaledObject")
-            if (target := scale_target(body)) in self.stack.objects
+            if (target := scale_target(body))
+            and target in self.stack.objects
             and name in self.stack.objects[target].variants
         )
-        return self.stack.autoscaled | frozenset(filter(None, live))
+        return frozenset((*declared, *live))
 
     def recorded(self, ref: Ref) -> Mapping[str, RecordedCopy]:
-        """The last run's copy of an object in each member."""
+        """The record of an object in each member, with the body that really got there."""
         return self._recorded.get(ref, {})
 
     @cached_property
@@ -41,5 +58,5 @@ class Inputs:
         found: dict[Ref, dict[str, RecordedCopy]] = defaultdict(dict)
         for (cluster, ref), copy in self.last_run.record.copies.items():
             if cluster != CONTROL_PLANE:
-                found[ref][cluster] = copy
+                found[ref][cluster] = copy.as_found(self.facts.live(cluster, ref))
         return found

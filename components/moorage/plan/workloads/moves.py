@@ -17,7 +17,6 @@ from moorage.model.policies.selection import OVERRIDE_KINDS
 from moorage.model.policies.templates import Federated
 from moorage.model.stack import Declared
 from moorage.plan.resource_names import CONTROL_PLANE
-from moorage.plan.workloads.drift import is_drained
 from moorage.plan.workloads.facts import binding_of, shares_in
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.steps import CopyStep, Phase, Step, Write
@@ -102,16 +101,10 @@ def move_writes(
         if edits := {name: pin for name, pin in pins.items() if pin}:
             body = transition_policy(ref, federated.revision, edits)
             yield Write(CONTROL_PLANE, Ref.of(body), "apply", Phase.POLICIES, body)
-    for step in steps:
-        if (
-            step.autoscaled
-            and step.action != "hold"
-            and step.live
-            and step.target
-            and is_drained(step.live)
-        ):
-            # Karmada keeps an autoscaled count, and an autoscaler leaves 0 alone.
-            yield Write(step.cluster, ref, "scale", Phase.PODS, step.target)
+    # Karmada keeps an autoscaled count in every cluster, and an autoscaler leaves 0 alone.
+    for step in steps if marks.RETAIN_REPLICAS in labels(federated.template) else ():
+        if isinstance(step, CopyStep) and step.live and growth(step):
+            yield Write(step.cluster, ref, "scale", step.phase, step.target)
 
 
 def _stop_pods(leaving: Sequence[Step]) -> bool:
@@ -121,7 +114,9 @@ def _stop_pods(leaving: Sequence[Step]) -> bool:
 def _was_due(step: CopyStep) -> bool:
     """Whether an earlier run planned this very shrinking, and stopped before it."""
     before = step.recorded
-    return bool(before and not before.held and replicas(before.body) == replicas(step.target))
+    if before is None or before.held:
+        return False
+    return before.progress == "intended" or replicas(before.body) == replicas(step.target)
 
 
 def _resumed(step: CopyStep) -> CopyStep:

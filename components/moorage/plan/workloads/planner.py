@@ -15,8 +15,8 @@ from moorage.model.policies.templates import Federated, for_provider
 from moorage.model.stack import Stack
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.admission import as_stored, guard_answer
-from moorage.plan.workloads.copies import plan_copy, record_copies
-from moorage.plan.workloads.departures import plan_departure, plan_removals
+from moorage.plan.workloads.copies import plan_copy
+from moorage.plan.workloads.departures import leaving_clusters, plan_departure, plan_removals
 from moorage.plan.workloads.facts import Facts
 from moorage.plan.workloads.guard_copies import guard_copy
 from moorage.plan.workloads.guard_departures import guard_deletable, guard_departure, guard_removals
@@ -27,7 +27,9 @@ from moorage.plan.workloads.guard_nodes import guard_nodes
 from moorage.plan.workloads.guard_values import guard_values
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.moves import guard_holds, in_order, move_writes, transition_of
+from moorage.plan.workloads.ownership import guard_copy_owner
 from moorage.plan.workloads.pod_effects import guard_outage, with_verdict
+from moorage.plan.workloads.progress import record_copies, resumed, with_intents
 from moorage.plan.workloads.record import Record
 from moorage.plan.workloads.shared_policies import (
     Shared,
@@ -73,7 +75,10 @@ def draft(inputs: Inputs) -> Plan:
         (*whole.writes, *lifted),
         Record(whole.record),
         Findings.of(
-            whole.findings, guard_removals(inputs, removals.steps), guard_modes(inputs, whole)
+            whole.findings,
+            guard_deletable(inputs, wanted),
+            guard_removals(inputs, removals.steps),
+            guard_modes(inputs, whole),
         ),
         plan_barrier(inputs, shared, federated) if federated else None,
         {r: held[r] for r in held if held[r] or not placements[r]["preserveResourcesOnDeletion"]},
@@ -87,9 +92,8 @@ def plan_object(inputs: Inputs, wanted: Wanted, shared: Shared) -> ObjectPlan:
     in_plane, resent = ObjectPlan(), False
     if federated:
         in_plane, resent = _plan_in_plane(inputs, wanted, federated, shared)
-    left = [name for name in inputs.recorded(ref) if name not in wanted.copies]
     leaving = combined(
-        *(plan_departure(inputs, wanted, name) for name in left if declared.mode != "observed")
+        *(plan_departure(inputs, wanted, name) for name in leaving_clusters(inputs, wanted))
     )
     unordered = [plan_copy(inputs, wanted, name, resent) for name in wanted.copies]
     resumes = (
@@ -108,7 +112,6 @@ def plan_object(inputs: Inputs, wanted: Wanted, shared: Shared) -> ObjectPlan:
             *(guard_copy(inputs, step) for step in copies),
             *map(guard_values, copies),
             *(guard_departure(inputs, declared, step) for step in leaving.steps),
-            *(guard_deletable(inputs, declared, step) for step in steps),
             guard_holds(copies, leaving.steps),
         ),
     )
@@ -131,11 +134,12 @@ def finish(inputs: Inputs, plan: Plan) -> Plan:
         for step in plan.steps
         for key in [(step.cluster, step.ref)]
     )
-    steps = tuple(with_verdict(step, around.get(step.cluster)) for step in answered)
+    steps = tuple(with_verdict(resumed(step), around.get(step.cluster)) for step in answered)
     copies = [step for step in steps if isinstance(step, CopyStep) and step.cluster in around]
     findings = Findings.of(
         plan.findings,
         guard_needs(inputs, steps),
+        *(guard_copy_owner(inputs, step) for step in steps),
         *(guard_nodes(step, around[step.cluster]) for step in copies),
         *map(guard_outage, copies),
         *(guard_answer(step, answers.get((step.cluster, step.ref))) for step in steps),
@@ -146,7 +150,9 @@ def finish(inputs: Inputs, plan: Plan) -> Plan:
         plan,
         steps=steps,
         writes=writes,
-        record=Record(plan.record.copies, _in_words(writes) or inputs.last_run.record.writes),
+        record=inputs.last_run.record.followed_by(
+            with_intents(plan.record.copies, steps), _in_words(writes), inputs.stack_name
+        ),
         findings=Findings.of(findings, _unused_words(inputs.stack, findings)),
     )
 

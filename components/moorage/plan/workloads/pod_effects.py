@@ -6,7 +6,7 @@ from dataclasses import replace
 from moorage.base.findings import Finding
 from moorage.base.problems import Json
 from moorage.kube import node_filters as filters
-from moorage.kube.comparing import Difference
+from moorage.kube.comparing import Difference, listed
 from moorage.kube.defaults import with_defaults
 from moorage.kube.harmless import PASSIVE_KINDS, is_harmless
 from moorage.kube.health import held_back, ready_pods, wanted_pods
@@ -52,16 +52,15 @@ def guard_outage(step: CopyStep) -> Iterator[Finding]:
         and verdict.cause not in step.admitted
     ):
         how = "would stall" if verdict.stalls else "goes down"
-        message = (
-            f"{step.ref} {how} in {step.cluster}: {verdict.reason}. {verdict.cause.describe()}."
-        )
+        changes = sorted(step.changes, key=lambda each: each != verdict.cause)
+        message = f"{step.ref} {how} in {step.cluster}: {verdict.reason}. {listed(changes)}."
         problem = step.refusal(
             "outage", verdict.place, message, "Revert it, or first let it roll without a gap."
         )
         if verdict.stalls:
             fix = "Use `strategy: {type: Recreate}`, which stops the old pod first."
             problem = replace(problem, code="would-stall", fix=fix)
-        change = [step.cluster, str(step.ref), for_fingerprint(step.changes)]
+        change = [step.cluster, str(step.ref), for_fingerprint(step.changes, step.live)]
         yield step.declared.workload.allow.judge("outage", change, problem)
 
 
@@ -69,6 +68,9 @@ def _verdict(step: Step, around: Surroundings | None) -> Verdict:
     live, target = step.live, step.stored or step.target
     before = wanted_pods(live) if live else None
     if step.action in _WORDS and not step.admitted:
+        if step.unfinished:
+            reason = f"an earlier rollout is not finished, and is awaited: {step.unfinished}"
+            return Verdict("not known", before, before, reason=reason)
         return Verdict("unchanged", before, before, reason=_WORDS[step.action])
     if step.action == "hold":
         reason = f"held; {len(step.changes)} changes wait" if step.changes else ""

@@ -1,25 +1,29 @@
-"""What the last run set out to apply. It tells an edit from drift, and a move from a stranger.
+"""What runs set out to apply, and how far they got. docs/architecture.md draws the states.
 
-The provider's own state cannot: a refresh writes drift into its inputs, and it knows nothing of
-the copies that Karmada makes. The record is written before anything else in a run.
+It tells an edit from drift, and a move from a stranger. The provider's own state cannot: a refresh
+writes drift into its inputs, and it knows nothing of the copies that Karmada makes.
+A run stores the record before anything else, and its number after its last wait.
 """
 
 import base64
 import json
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from moorage.base.problems import CannotRun, Json, Problem, fingerprint
 from moorage.base.stack_state import StackState
 from moorage.kube.cleaning import content
-from moorage.kube.objects import Ref
+from moorage.kube.comparing import differences
+from moorage.kube.objects import Ref, replicas, with_replicas
 from moorage.model.workload_config import Mode, OnLeave
-from moorage.plan.resource_names import CONTROL_PLANE, RECORD, as_stored
+from moorage.plan.resource_names import CONTROL_PLANE, FINISHED, RECORD, as_stored
 
-FORMAT = 1
+FORMAT = 2
 Key = tuple[str, Ref]
 """A cluster and an object."""
+Progress = Literal["intended", "written", "seen ready", "let go"]
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,18 @@ class Departure:
 
 
 @dataclass(frozen=True)
+class Intent:
+    """A write that no run has seen through yet. Its field names are stored data."""
+
+    earlier: list[Json] = field(default_factory=list, repr=False)
+    """The other contents of ours that the cluster may hold, oldest first."""
+    creates: bool = False
+    must_be_ready: bool = False
+    sealed: bool = False
+    """One of the earlier contents holds a secret."""
+
+
+@dataclass(frozen=True)
 class RecordedCopy:
     """One copy, template or policy. Its field names are stored data."""
 
@@ -44,18 +60,44 @@ class RecordedCopy:
     workload: str = ""
     counts: list[int] = field(default_factory=list)
     """Where a tie decides the replicas, the possible ones."""
-    unwritten: str | None = None
-    """The live object's version when a write was planned. If it still has that version, the
-    write never happened, so the difference is ours and not drift."""
     held: bool = False
     deletable: bool = False
     departure: Departure | None = None
     admitted: dict[str, str] = field(default_factory=dict)
     """The fields that the cluster stores otherwise than they were sent, with a digest of each."""
+    intent: Intent | None = None
+    written: bool = field(default=False, compare=False)
+    """The cluster holds what was intended. Only `as_found` sets this."""
+    sealed: bool = False
+    """The body holds a secret, which a later run's config may no longer know."""
+    recreations: int = 0
+    """How often it was created again on request, so that one word does it once."""
+    unwritten: str | None = field(default=None, compare=False)
+    """Format 1's intent: the version of the live object when a write was planned."""
 
-    def is_due(self, live: Json) -> bool:
-        """Whether a run meant to write this object, and did not get that far."""
-        return self.unwritten is not None and self.unwritten == version_of(live)
+    @property
+    def progress(self) -> Progress:
+        if self.departure:
+            return "let go"
+        return "seen ready" if not self.intent else "written" if self.written else "intended"
+
+    def as_found(self, live: Json | None) -> "RecordedCopy":
+        """This entry with the body that really reached the cluster, of all that runs meant."""
+        if live and self.unwritten and self.unwritten == version_of(live):
+            return replace(self, body=content(live), intent=Intent([self.body]), sealed=True)
+        if not (live and self.intent):
+            return self
+        known = [*self.intent.earlier, self.body]
+        body = min(known, key=lambda each: len(differences(each, live)))
+        return replace(
+            self,
+            body=body,
+            # In mid-move, a copy has its new content at its old size.
+            counts=[*self.counts, *(n for each in known if (n := replicas(each)) is not None)],
+            intent=Intent(known, must_be_ready=self.intent.must_be_ready),
+            written=body == self.body,
+            sealed=self.sealed or self.intent.sealed,
+        )
 
 
 @dataclass(frozen=True)
@@ -63,26 +105,63 @@ class Record:
     copies: Mapping[Key, RecordedCopy] = field(default_factory=dict)
     writes: Sequence[str] = ()
     """The last writes that moorage made itself, in words. A change makes a step in the preview."""
-    packed: str | None = field(default=None, compare=False, repr=False)
+    run: int = 0
+    """The number of the last run that had something to see through."""
+    finished: int = 0
+    """That of the last one that did."""
+    stack: str = ""
+    """`PROJECT/STACK`, as it was when the first record was stored."""
+    stored: Json | None = field(default=None, compare=False, repr=False)
+    """What state holds, as long as the copies are the same."""
 
     @classmethod
     def from_state(cls, state: StackState) -> "Record":
-        entry = state.entries.get(RECORD)
-        if not (stored := entry and entry.outputs.get("input")):
-            return cls()
+        stored, finished = (state.input_of(name) for name in (RECORD, FINISHED))
+        if not stored:
+            return cls(finished=finished or 0)
         if stored["format"] > FORMAT:
             message = "A later release of moorage wrote this stack's state."
             raise CannotRun(Problem("newer-state", RECORD, None, message, "Upgrade moorage."))
         rows = json.loads(zlib.decompress(base64.b64decode(stored["copies"])))
-        copies = {(name or CONTROL_PLANE, Ref.of(row["body"])): _read(row) for name, row in rows}
-        return cls(copies, stored.get("writes") or (), stored["copies"])
+        run = stored.get("run", 0)
+        copies = {
+            (name or CONTROL_PLANE, Ref.of(row["body"])): _read(row, run == finished)
+            for name, row in rows
+        }
+        return cls(
+            copies, stored.get("writes") or (), run, finished or 0, stored.get("stack", ""), stored
+        )
 
-    def pack(self, before: "Record") -> str:
-        """The copies as text. Another zlib may pack them differently, so equal ones are reused."""
-        if before.packed and before.copies == self.copies:
-            return before.packed
+    def followed_by(
+        self, copies: Mapping[Key, RecordedCopy], writes: Sequence[str], stack: str
+    ) -> "Record":
+        """The record of the next run."""
+        own = replace(self, writes=writes or self.writes, stack=stack)
+        if copies == self.copies:
+            return own
+        busy = any(each.intent and not each.held for each in copies.values())
+        run = max(self.run, self.finished) + 1 if busy else self.run
+        return replace(own, copies=copies, run=run, stored=None)
+
+    def as_input(self) -> Json:
+        """What to store. Another zlib may pack equal copies differently, so those are reused."""
+        if self.stored:
+            return self.stored | {"writes": list(self.writes)}
         rows = [(as_stored(key[0]), _row(self.copies[key])) for key in sorted(self.copies)]
-        return base64.b64encode(zlib.compress(json.dumps(rows).encode())).decode()
+        packed = base64.b64encode(zlib.compress(json.dumps(rows).encode())).decode()
+        own = {"copies": packed, "writes": list(self.writes), "run": self.run, "stack": self.stack}
+        return {"format": FORMAT, **own}
+
+
+def intending(before: RecordedCopy | None, body: Json, live: Json | None) -> Intent:
+    """The intent to write `body` over an entry as it was found."""
+    if not (before and live):
+        return Intent()
+    known = before.intent.earlier if before.intent else [before.body]
+    if (count := replicas(live)) is not None and count in before.counts:
+        known = [*known, with_replicas(before.body, count)]
+    # The files may go back and forth between failed runs.
+    return Intent([each for n, each in enumerate(known) if each != body and each not in known[:n]])
 
 
 def version_of(live: Json) -> str:
@@ -94,10 +173,16 @@ def version_of(live: Json) -> str:
 
 def _row(copy: RecordedCopy) -> Json:
     left = copy.departure and {"left": copy.departure.how, "left_at": copy.departure.mark}
-    row = vars(copy) | {"departure": None} | (left or {})
-    return {key: value for key, value in row.items() if value}
+    nested = {"departure": None, "written": None, "intent": copy.intent and vars(copy.intent)}
+    return {key: value for key, value in (vars(copy) | nested | (left or {})).items() if value}
 
 
-def _read(row: Json) -> RecordedCopy:
-    how, mark = row.pop("left", None), row.pop("left_at", None)
-    return RecordedCopy(**row, departure=how and Departure(how, mark))
+def _read(row: Json, finished: bool) -> RecordedCopy:
+    how, mark, intent = (row.pop(key, None) for key in ("left", "left_at", "intent"))
+    # No run waits for a held copy, so its intent outlasts them.
+    unfinished = intent and (row.get("held") or not finished)
+    return RecordedCopy(
+        **row,
+        departure=how and Departure(how, mark),
+        intent=Intent(**intent) if unfinished else None,
+    )

@@ -118,7 +118,7 @@ def _remove_early(inputs: Inputs, policy: Json, federated: Collection[Ref]) -> O
     if len(leaving) == len(selected):
         return ObjectPlan()
     if not leaving:
-        return ObjectPlan(writes=[Write(CONTROL_PLANE, ref, "delete", Phase.POLICIES)])
+        return ObjectPlan(writes=[Write(CONTROL_PLANE, ref, "delete", Phase.POLICIES, live=policy)])
     message = f"Removing {ref} would change {leaving[0]}, which this run lets go."
     fix = "Make the two changes in two runs."
     problem = Problem("two-runs", str(ref), inputs.stack.at("policies"), message, fix)

@@ -12,6 +12,7 @@ from moorage.kube.comparing import Difference
 from moorage.kube.objects import Ref, pod_path
 from moorage.model.stack import Declared
 from moorage.model.workload_config import Mode
+from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.last_run import Barrier
 from moorage.plan.workloads.record import Key, Record, RecordedCopy
 
@@ -21,8 +22,9 @@ Action = Literal[
 ]  # fmt: skip
 WRITING: tuple[Action, ...] = ("create", "update", "replace")
 """The actions that send a copy's content to its cluster."""
-Route = Literal["observed", "held", "managed", "takeover", "follows Karmada", "not chosen"]
-"""How a copy gets its content. `not chosen` is a cluster that Karmada's scheduler passed over."""
+Route = Literal["observed", "held", "managed", "takeover", "follows Karmada", "not chosen", "gone"]
+"""How a copy gets its content. `not chosen` is a cluster that Karmada's scheduler passed over, and
+`gone` a copy that has run, or was revoked."""
 How = Literal["read", "import", "keep", "write"]
 Verb = Literal["create", "update", "replace", "apply", "adopt", "scale", "drain", "delete"]
 Effect = Literal["deletion", "outage", "not known", "rolling restart", "scales", "unchanged"]
@@ -94,12 +96,14 @@ class Step:
     """The template revision to wait for."""
     awaited: bool = False
     must_be_ready: bool = False
+    unfinished: str | None = None
+    """What an earlier run's rollout still lacks."""
     verdict: Verdict = Verdict()
 
     @property
     def quiet(self) -> bool:
         idle = self.action in ("keep", "observe") or (self.action == "hold" and not self.changes)
-        return idle and not self.admitted
+        return idle and not (self.admitted or self.unfinished)
 
     @property
     def label(self) -> str:
@@ -144,6 +148,8 @@ class Tracking:
     deletable: bool = False
     absent: bool = False
     """moorage creates the object just before its import, so a preview cannot read it."""
+    sealed: bool = False
+    """It holds a secret, or a live value that may be one, so state has to encrypt it."""
 
 
 @dataclass(frozen=True)
@@ -195,3 +201,13 @@ class Plan:
     """Templates whose deletion would not leave their copies alone, with the held clusters."""
     placements: Mapping[Ref, Json]
     """For each template, the spec of the policy that its binding has to follow."""
+
+    @property
+    def holds_before_writing(self) -> dict[Ref, Sequence[str]]:
+        """The held clusters of each template that this run writes."""
+        written = {
+            ref
+            for (cluster, ref), copy in self.record.copies.items()
+            if cluster == CONTROL_PLANE and copy.intent
+        }
+        return {ref: held for ref, held in self.guarded.items() if held and ref in written}

@@ -7,6 +7,7 @@ from functools import cached_property
 from moorage.base.codes import Code
 from moorage.base.findings import Finding, Findings
 from moorage.base.problems import Json, Place, Problem
+from moorage.base.secrecy import holds_secret
 from moorage.base.stack_state import Entry
 from moorage.kube import marks
 from moorage.kube.carrying import pulumi_can_carry
@@ -20,7 +21,8 @@ from moorage.plan import resource_names
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.causes import for_fingerprint
 from moorage.plan.workloads.inputs import Inputs
-from moorage.plan.workloads.record import RecordedCopy, version_of
+from moorage.plan.workloads.ownership import guard_plane_owner, signed_for_plane
+from moorage.plan.workloads.record import RecordedCopy, intending
 from moorage.plan.workloads.steps import How, ObjectPlan, Phase, Tracking, Verb, Write
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -51,9 +53,10 @@ class PlaneObject:
     def entry(self) -> Entry | None:
         return self.inputs.last_run.entry(CONTROL_PLANE, self.ref)
 
-    @property
+    @cached_property
     def recorded(self) -> RecordedCopy | None:
-        return self.inputs.last_run.record.copies.get((CONTROL_PLANE, self.ref))
+        stored = self.inputs.last_run.record.copies.get((CONTROL_PLANE, self.ref))
+        return stored.as_found(self.live) if stored else None
 
     @property
     def is_policy(self) -> bool:
@@ -63,19 +66,24 @@ class PlaneObject:
 def plan_plane_object(own: PlaneObject) -> ObjectPlan:
     ref, live = own.ref, own.live
     how, verb = _way_to_write(own)
-    if how == "write" and not pulumi_can_carry(own.body):
+    if how == "write" and (holds_secret(own.body) or not pulumi_can_carry(own.body)):
         how, verb = "keep" if own.entry else "import", "apply"
     writes = how != "keep" or verb is not None
     phase = Phase.POLICIES if own.is_policy else Phase.of(own.body)
     hidden = ("*",) if how != "write" else hidden_from_provider(own.body) if live else ()
-    unwritten = own.recorded.unwritten if own.recorded else None
-    if live and writes and own.is_policy and _edits_spec(own, live):
-        unwritten = version_of(live)
+    # A failed removal can have taken the record, and left the object.
+    before = own.recorded or (RecordedCopy(content(live), "federated") if live else None)
+    intent = intending(before, own.body, live) if writes else None
+    body, sealed = signed_for_plane(own.inputs, own.body), holds_secret(own.body)
     return ObjectPlan(
-        resources=[Tracking(CONTROL_PLANE, ref, how, own.body, phase, hidden, absent=not live)],
-        writes=[Write(CONTROL_PLANE, ref, verb, phase, own.body, live)] if verb else (),
-        record={(CONTROL_PLANE, ref): RecordedCopy(own.body, "federated", unwritten=unwritten)},
-        findings=Findings.of(_guard(own, writes)),
+        resources=[
+            Tracking(CONTROL_PLANE, ref, how, body, phase, hidden, absent=not live, sealed=sealed)
+        ],
+        writes=[Write(CONTROL_PLANE, ref, verb, phase, body, live)] if verb else (),
+        record={(CONTROL_PLANE, ref): RecordedCopy(own.body, "federated", intent=intent)},
+        findings=Findings.of(
+            guard_plane_owner(own.inputs, live, own.place, own.user), _guard(own, writes)
+        ),
     )
 
 
@@ -92,20 +100,16 @@ def _way_to_write(own: PlaneObject) -> tuple[How, Verb | None]:
         return "import", "adopt"
     changes = _missing_from(live, own.body)
     edited = recorded is None or recorded.body != own.body
-    due = _revision(live) != _revision(own.body) or (recorded and recorded.is_due(live))
-    if not (changes or edited or due):
+    if not (changes or edited or _revision(live) != _revision(own.body)):
         return "keep", None
     hidden = hidden_from_provider(own.body)
     stale = _revision(entry.outputs) != _revision(live) or _missing_from(
         live, content(entry.outputs)
     )
-    direct = stale or not edited or any(touches(hidden, each) for each in changes)
+    # After a failed run, Pulumi's inputs can be ahead of the live object, or behind it.
+    unsure = recorded is not None and recorded.intent is not None
+    direct = stale or unsure or not edited or any(touches(hidden, each) for each in changes)
     return "write", "apply" if direct else None
-
-
-def _edits_spec(own: PlaneObject, live: Json) -> bool:
-    dropped = differences(own.body, own.recorded.body) if own.recorded else []
-    return any(not each.in_metadata for each in (*_missing_from(live, own.body), *dropped))
 
 
 def _missing_from(live: Json, body: Json) -> list[Difference]:
@@ -128,7 +132,7 @@ def _guard(own: PlaneObject, writes: bool) -> Iterator[Finding]:
     elif live and writes and recorded and _revision(live) == _revision(recorded.body):
         moved = {each.field for each in _missing_from(live, recorded.body)}
         undone = [each for each in _missing_from(live, own.body) if each.field in moved]
-        if undone and not recorded.is_due(live):
+        if undone:
             what = f"{ref} was changed in the control plane, and this run would undo that"
             yield _overwrite(own, "drift", what, undone)
 
@@ -158,5 +162,5 @@ def _is_implied(own: PlaneObject, each: Difference) -> bool:
 def _overwrite(own: PlaneObject, code: Code, what: str, found: list[Difference]) -> Finding:
     fix = "Write the live value into the files."
     problem = Problem(code, str(own.ref), own.place, f"{what}: {listed(found)}.", fix)
-    change = [str(own.ref), for_fingerprint(found)]
+    change = [str(own.ref), for_fingerprint(found, own.live)]
     return own.user.workload.allow.judge("overwrite", change, problem) if own.user else problem

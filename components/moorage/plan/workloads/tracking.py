@@ -1,6 +1,7 @@
 """How Pulumi tracks each copy in a member, and which writes moorage has to send itself."""
 
 from moorage.base.problems import Json
+from moorage.base.secrecy import holds_secret
 from moorage.kube import marks
 from moorage.kube.carrying import pulumi_can_carry
 from moorage.kube.cleaning import content
@@ -13,6 +14,8 @@ from moorage.kube.stored_defaults import with_stored_defaults
 from moorage.plan.workloads.controlled import controlled
 from moorage.plan.workloads.drift import aligned, is_drained
 from moorage.plan.workloads.inputs import Inputs
+from moorage.plan.workloads.ownership import signed_copy
+from moorage.plan.workloads.provenance import needs_sealing
 from moorage.plan.workloads.steps import CopyStep, How, ObjectPlan, Tracking, Write
 
 
@@ -21,27 +24,39 @@ def track(inputs: Inputs, step: CopyStep) -> ObjectPlan:
     live, stored = step.live, inputs.last_run.inputs(step.cluster, step.ref)
 
     def resource(how: How, body: Json, *ignored: str, direct: bool = False) -> ObjectPlan:
-        if how == "write" and not pulumi_can_carry(body):
+        # The provider would print a server's error as it is, with any secret that it quotes.
+        if how == "write" and (holds_secret(body) or not pulumi_can_carry(body)):
             how, direct = "import" if stored is None else "keep", True
         hidden, deletable = ignored if how == "write" else ("*",), step.declared.deletable
-        own = Tracking(step.cluster, step.ref, how, body, step.phase, hidden, deletable, not live)
-        return ObjectPlan(resources=[own], writes=_own_write(step) if direct else ())
+        own = Tracking(
+            step.cluster,
+            step.ref,
+            how,
+            body,
+            step.phase,
+            hidden,
+            deletable,
+            not live,
+            needs_sealing(step),
+        )
+        return ObjectPlan(resources=[own], writes=_own_write(inputs, step) if direct else ())
 
-    if step.mode == "federated":
+    if step.mode == "federated" or step.route == "gone":
         return ObjectPlan()
     if step.ref.kind == "Secret":
         # Pulumi would put its last-applied annotation, which holds the values, into state in clear.
-        return ObjectPlan(writes=_own_write(step))
+        return ObjectPlan(writes=_own_write(inputs, step))
     if step.mode == "observed":
-        return ObjectPlan(
-            resources=[Tracking(step.cluster, step.ref, "read", step.target)] if live else ()
-        )
+        own = Tracking(step.cluster, step.ref, "read", step.target, sealed=needs_sealing(step))
+        return ObjectPlan(resources=[own] if live else ())
     if step.action == "hold":
         return ObjectPlan() if stored is None else resource("keep", step.target)
     if live is None and stored is None:
-        return resource("write", _for_writing(step))
+        return resource("write", _for_writing(inputs, step))
     if live is None or step.action == "replace" or (stored is None and step.changes):
-        return resource("import" if stored is None else "keep", _for_writing(step), direct=True)
+        return resource(
+            "import" if stored is None else "keep", _for_writing(inputs, step), direct=True
+        )
     endpoints = Ref.named("Endpoints", step.ref.namespace, step.ref.name, "v1")
     waits = marks.SKIP_AWAIT not in annotations(live) and provider_would_wait(
         live, inputs.facts.live(step.cluster, endpoints)
@@ -51,7 +66,7 @@ def track(inputs: Inputs, step: CopyStep) -> ObjectPlan:
         return resource("read" if waits and not step.declared.deletable else "import", step.target)
     if not step.changes:
         return (
-            resource("write", _for_writing(step), "spec")
+            resource("write", _for_writing(inputs, step), "spec")
             if waits
             else resource("keep", step.target)
         )
@@ -59,7 +74,7 @@ def track(inputs: Inputs, step: CopyStep) -> ObjectPlan:
     exact = _provider_is_exact(inputs, step, live, stored)
     direct = not exact or any(touches(hidden, each) for each in step.changes)
     own_count = ("spec.replicas",) if step.autoscaled and not is_drained(live) else ()
-    return resource("write", _for_writing(step), *hidden, *own_count, direct=direct)
+    return resource("write", _for_writing(inputs, step), *hidden, *own_count, direct=direct)
 
 
 def _shared_with_controllers(step: CopyStep) -> list[str]:
@@ -81,21 +96,25 @@ def _provider_is_exact(inputs: Inputs, step: CopyStep, live: Json, stored: Json)
     if stale or any(each.reordered or "ports" in each.path for each in step.changes):
         return False
     # It removes only what it once sent, so a default that has to follow an edit would stay.
-    patch = patch_between(content(stored), content(_for_writing(step)))
+    patch = patch_between(content(stored), content(_for_writing(inputs, step)))
     return not differences(step.target, merge(content(live), patch))
 
 
-def _for_writing(step: CopyStep) -> Json:
+def _for_writing(inputs: Inputs, step: CopyStep) -> Json:
     kept = step.live if step.action != "replace" else None
     body = with_stored_defaults(filled_from(step.target, kept), kept) if kept else step.target
     # The provider would also wait for what was unready before this run.
-    return with_metadata(body, annotations=marks.NO_PROVIDER_WAITS)
+    return signed_copy(inputs, step, with_metadata(body, annotations=marks.NO_PROVIDER_WAITS))
 
 
-def _own_write(step: CopyStep) -> list[Write]:
+def _own_write(inputs: Inputs, step: CopyStep) -> list[Write]:
     if step.action not in ("create", "update", "replace"):
         return []
-    body = step.target if step.ref.kind == "Secret" else _for_writing(step)
+    body = (
+        signed_copy(inputs, step, step.target)
+        if step.ref.kind == "Secret"
+        else _for_writing(inputs, step)
+    )
     return [
         Write(step.cluster, step.ref, step.action, step.phase, body, step.live, step.autoscaled)
     ]

@@ -73,7 +73,9 @@ def guard_wanted(inputs: Inputs, wanted: Wanted) -> Iterator[Problem]:
         return
     found = live_values(inputs, declared)
     first = next(iter(found), None)
-    if first is None and not inputs.recorded(ref):
+    had = {name for name, each in inputs.recorded(ref).items() if not each.departure}
+    # The record's values may be revoked ones, unless a held cluster can still have them.
+    if first is None and declared.variants.keys() - had and not had & {*declared.held}:
         message = f"{ref} takes its values from the live object, and no cluster has one."
         fix = "Create it in one of them, or use `from: config`."
         yield Problem("secret-without-values", str(ref), declared.place, message, fix)
@@ -99,6 +101,11 @@ def _has_scaler(inputs: Inputs, declared: Declared) -> bool:
     Where Karmada sets the count already, such a controller's entry is only left over.
     """
     clusters = declared.variants if declared.mode == "federated" else ()
+    if any(name not in inputs.facts.clusters for name in clusters) and (
+        marks.RETAIN_REPLICAS in labels(inputs.facts.live(CONTROL_PLANE, declared.ref))
+    ):
+        # The autoscaler may be in the cluster that is skipped.
+        return True
     return any(
         scaler_of(live)
         for name in clusters
@@ -122,7 +129,13 @@ def _break_tie(
     """Choose the division that keeps running pods. Karmada would go by the template's UID."""
     running = _running(inputs, declared)
     if declared.mode != "federated":
-        return (running if running in ties else ties[0],), declared
+        # A held cluster may be unread, or scaled by hand, and must not sway the others.
+        free = [name for name in declared.variants if name not in declared.held]
+
+        def moved(shares: Shares) -> int:
+            return sum(abs(shares.get(name, 0) - running.get(name, 0)) for name in free)
+
+        return (min(ties, key=moved),), declared
     template = inputs.facts.live(CONTROL_PLANE, declared.ref)
     if declared.policy is None:
         policy = inputs.facts.live(CONTROL_PLANE, Ref.of(propagation_policy(declared)))

@@ -1,0 +1,64 @@
+"""One stack writes an object. Each write leaves the stack's name on it, and adopting does not."""
+
+from collections.abc import Iterator
+
+from moorage.base.findings import Finding
+from moorage.base.problems import Json, Place, Problem, warning
+from moorage.kube import marks
+from moorage.kube.objects import Ref, annotations, labels, with_metadata
+from moorage.model.stack import Declared
+from moorage.plan.workloads.inputs import Inputs
+from moorage.plan.workloads.steps import WRITING, CopyStep, Step
+
+_FIX = "Keep it in one of the two stacks."
+
+
+def signed_copy(inputs: Inputs, step: CopyStep, body: Json) -> Json:
+    """A managed copy as it is sent: in this stack's name if its content is written."""
+    last = annotations(step.live).get(marks.MANAGED_BY_STACK)
+    name = inputs.stack_name if step.action in WRITING else last
+    return with_metadata(body, annotations={marks.MANAGED_BY_STACK: name} if name else {})
+
+
+def signed_for_plane(inputs: Inputs, body: Json) -> Json:
+    return with_metadata(body, annotations={marks.FEDERATED_BY_STACK: inputs.stack_name})
+
+
+def gives_up_its_mark(step: Step, stack: str) -> bool:
+    """Whether a step lets go of a copy that has this stack's name on it."""
+    lets_go = step.action in ("release", "drain") or (step.action == "observe" and step.recorded)
+    return bool(lets_go) and annotations(step.live).get(marks.MANAGED_BY_STACK) == stack
+
+
+def guard_copy_owner(inputs: Inputs, step: Step) -> Iterator[Finding]:
+    """Refuse to write a copy that another stack wrote last, and warn when one is adopted."""
+    by_karmada = marks.KARMADA_MANAGED in labels(step.live)
+    mark = marks.FEDERATED_BY_STACK if by_karmada else marks.MANAGED_BY_STACK
+    other = annotations(step.live).get(mark, inputs.stack_name)
+    # Where this stack has the template, the template is asked.
+    if other == inputs.stack_name or (by_karmada and inputs.last_run.has_template(step.ref)):
+        return
+    place = step.declared.place if step.declared else inputs.stack.at("workloads")
+    if step.action in (*WRITING, "take over", "drain", "delete") or (
+        by_karmada and step.action == "adopt"
+    ):
+        yield _refusal(step.ref, step.cluster, other, place, step.declared)
+    elif step.action == "adopt":
+        message = f"The stack {other} last wrote {step.label}, so writing it will need a word."
+        yield warning("other-stack", str(step.ref), place, message, _FIX)
+
+
+def guard_plane_owner(
+    inputs: Inputs, live: Json | None, place: Place, user: Declared | None
+) -> Iterator[Finding]:
+    """Refuse a template or policy of another stack's: each would delete it when it lets go."""
+    other = annotations(live).get(marks.FEDERATED_BY_STACK, inputs.stack_name)
+    if live and other != inputs.stack_name:
+        yield _refusal(Ref.of(live), "the control plane", other, place, user)
+
+
+def _refusal(ref: Ref, where: str, other: str, place: Place, user: Declared | None) -> Finding:
+    message = f"The stack {other} writes {ref} in {where}, and two stacks would undo each other."
+    problem = Problem("other-stack", str(ref), place, message, _FIX)
+    change = [where, str(ref), other]
+    return user.workload.allow.judge("other-owner", change, problem) if user else problem

@@ -1,0 +1,242 @@
+"""A model of a run: each write on its own, Pulumi's state, and a Karmada that may lag.
+
+tests/faults/test_replay.py shows that real clusters do what this model does.
+"""
+
+import copy
+from dataclasses import asdict
+from itertools import count
+
+from moorage.kube import marks
+from moorage.kube.cleaning import content
+from moorage.kube.health import unsettled
+from moorage.kube.objects import Ref, annotations, labels, replicas, with_metadata, with_replicas
+from moorage.plan import resource_names as names
+from moorage.plan.resource_names import CONTROL_PLANE
+from moorage.plan.workloads.facts import binding_of, shares_in
+from moorage.plan.workloads.last_run import Barrier
+from moorage.plan.workloads.steps import Phase
+from sandbox.api import dig, new
+from sandbox.karmada.standin.overrides import overridden
+from sandbox.karmada.standin.placement import divide
+from sandbox.karmada.standin.selectors import specificity
+from tests.plan.bench import Bench, running
+
+KINDS = ("Deployment", "ConfigMap", "PersistentVolumeClaim")
+
+
+class Failed(Exception):
+    pass
+
+
+class World(Bench):
+    def __init__(self):
+        super().__init__()
+        self.uids, self.works, self.revisions = count(), {}, {}
+        """`works` has, for a cluster and an object, what Karmada sends and whether it is held."""
+
+    def store(self, cluster, body):
+        """As an API server does. A pod whose image says so never gets ready."""
+        ref, live = Ref.of(body), running(copy.deepcopy(body))
+        before = self.live[cluster].get(ref)
+        live["metadata"]["uid"] = dig(before, "metadata", "uid") or f"uid-{next(self.uids)}"
+        if before:
+            # No writer here removes this annotation.
+            if mark := annotations(before).get(marks.DRAINED):
+                live["metadata"].setdefault("annotations", {}).setdefault(marks.DRAINED, mark)
+            edited = before.get("spec") != live.get("spec")
+            live["metadata"]["generation"] = before["metadata"]["generation"] + edited
+        live["status"] |= {"observedGeneration": live["metadata"]["generation"], "phase": "Bound"}
+        if "never-ready" in str(body):
+            live["status"] |= {"availableReplicas": 0, "readyReplicas": 0}
+        self.live[cluster][ref] = live
+
+    def edit_by_hand(self, cluster, body):
+        self.store(cluster, body)
+        self._deliver()
+
+    def up(self, fails=lambda number, target: False, lags=False):
+        """Return "refused", "failed" or "green". `fails` is asked before each write."""
+        plan, numbers = self.plan(), count()
+        if plan.findings.refusals:
+            return "refused"
+        try:
+            for target in self._writes(plan):
+                if not lags:
+                    self._catch_up()
+                if fails(next(numbers), target):
+                    raise Failed
+        except Failed:
+            return "failed"
+        finally:
+            self._catch_up()
+        return "green"
+
+    def _writes(self, plan):
+        """Carry out the plan, and yield before each write what it writes."""
+        self.registered = set()
+        if plan.record.copies or plan.record.writes:
+            yield from self._register(names.RECORD, {"input": plan.record.as_input()})
+        for phase in Phase:
+            if phase == Phase.SHRINKING:
+                self._catch_up()
+            for write in (each for each in plan.writes if each.phase == phase):
+                yield write.cluster, write.ref
+                self._send(write)
+            for each in (each for each in plan.resources if each.phase == phase):
+                yield from self._track(each)
+            if phase == Phase.POLICIES:
+                yield from self._after_policies(plan)
+            self._wait(plan, phase)
+        if plan.record.run and plan.record.copies:
+            yield from self._register(names.FINISHED, {"input": plan.record.run})
+        yield from self._delete_the_unregistered()
+
+    def _register(self, name, outputs, kind=""):
+        self.registered.add(name)
+        yield name
+        self._enter(name, kind, outputs)
+
+    def _send(self, write):
+        live = self.live[write.cluster]
+        if write.verb == "delete":
+            live.pop(write.ref, None)
+        elif write.verb == "scale":
+            self.store(write.cluster, with_replicas(live[write.ref], replicas(write.body)))
+        elif write.verb == "drain":
+            mark = {marks.DRAINED: write.body["metadata"]["annotations"][marks.DRAINED]}
+            self.store(
+                write.cluster, with_metadata(with_replicas(live[write.ref], 0), annotations=mark)
+            )
+        else:
+            self.store(write.cluster, write.body)
+
+    def _track(self, each):
+        name = (names.read if each.how == "read" else names.tracked)(each.cluster, each.ref)
+        if each.deletable:
+            mark = {"input": {"cluster": each.cluster, "object": asdict(each.ref)}}
+            yield from self._register(names.DELETION_PREFIX + name, mark)
+        stored = self.entries[name].outputs if name in self.entries else None
+        if each.how == "write" and "spec" not in each.ignored:
+            yield each.cluster, each.ref
+            self.store(each.cluster, each.body)
+        if each.how != "keep":
+            stored = self.live[each.cluster][each.ref] | {"__inputs": each.body}
+        outputs = stored | {"__deletable": each.deletable}
+        yield from self._register(name, outputs, names.type_of(each.ref))
+
+    def _after_policies(self, plan):
+        if plan.barrier:
+            name = f"{names.BARRIER_PREFIX}{plan.barrier.number}"
+            yield from self._register(name, {"objects": plan.barrier.as_text()})
+        for ref, held in plan.holds_before_writing.items():
+            if binding := self.live[CONTROL_PLANE].get(binding_of(ref)):
+                yield CONTROL_PLANE, binding_of(ref)
+                both = sorted({*held, *_held(binding)})
+                binding["spec"]["suspension"] = {"dispatchingOnClusters": {"clusterNames": both}}
+                self._catch_up()
+
+    def _wait(self, plan, phase):
+        for step in (each for each in plan.steps if each.phase == phase and each.awaited):
+            self._catch_up()
+            binding = self.live[CONTROL_PLANE].get(binding_of(step.ref))
+            if step.revision and _held(binding) != _held({"spec": plan.placements[step.ref]}):
+                # The wait touches a template whose binding does not follow its policy.
+                del self.revisions[step.ref]
+                self._catch_up()
+            live = self.live[step.cluster].get(step.ref)
+            if step.uncertain and (step.cluster, step.ref) not in self.works:
+                continue
+            assert (live is None) == (step.target is None), step
+            assert not step.revision or labels(live)[marks.REVISION] == step.revision, step
+            if step.must_be_ready and live and unsettled(live):
+                raise Failed
+
+    def _delete_the_unregistered(self):
+        def order(name):
+            # Templates go before their barrier, that before policies, and marks after all.
+            kinds = ("/release/", "Policy", names.DELETION_PREFIX)
+            return [word in name for word in reversed(kinds)], name
+
+        for name in sorted(self.entries.keys() - self.registered, key=order):
+            outputs = self.entries[name].outputs
+            where = CONTROL_PLANE if name.startswith("federation/") else name.split("/")[1]
+            if "__deletable" in outputs and (outputs["__deletable"] or where == CONTROL_PLANE):
+                yield where, Ref.of(outputs)
+                self.live[where].pop(Ref.of(outputs), None)
+            elif name.startswith(names.BARRIER_PREFIX):
+                self._catch_up()
+                for cluster, ref in Barrier.from_text(0, outputs["objects"]).deletions:
+                    if ref not in self.live[CONTROL_PLANE]:
+                        yield cluster, ref
+                        self.live[cluster].pop(ref, None)
+            yield name
+            del self.entries[name]
+
+    def _catch_up(self):
+        """Karmada's worst order: the newest template meets the old binding first."""
+        plane = self.live[CONTROL_PLANE]
+        for ref in {ref for _, ref in self.works} - plane.keys():
+            plane.pop(binding_of(ref), None)
+        self._dispatch()
+        for ref, template in [(ref, body) for ref, body in plane.items() if ref.kind in KINDS]:
+            seen = (template["metadata"]["uid"], labels(template)[marks.REVISION])
+            if self.revisions.get(ref) != seen:
+                self.revisions[ref] = seen
+                self._bind(ref, template)
+        self._dispatch()
+
+    def _bind(self, ref, template):
+        (spec,) = (
+            e["spec"] for e in self._policies("PropagationPolicy") if specificity(template, e)
+        )
+        placement, total = spec["placement"], replicas(template)
+        shares = dict.fromkeys(placement["clusterAffinity"]["clusterNames"], total or 0)
+        if rules := dig(placement, "replicaScheduling", "weightPreference", "staticWeightList"):
+            weights = {each["targetCluster"]["clusterNames"][0]: each["weight"] for each in rules}
+            divided = divide(total, weights, template["metadata"]["uid"])
+            shares = {name: share for name, share in divided.items() if share}
+        at, targets = binding_of(ref), [{"name": n, "replicas": r} for n, r in shares.items()]
+        spec = copy.deepcopy(spec) | {"clusters": targets}
+        self.put(CONTROL_PLANE, new(at.api_version, at.kind, at.name, at.namespace, spec=spec))
+
+    def _policies(self, kind):
+        return [body for ref, body in self.live[CONTROL_PLANE].items() if ref.kind == kind]
+
+    def _dispatch(self):
+        plane, before, self.works = self.live[CONTROL_PLANE], self.works, {}
+        for ref in (ref for ref in plane if ref.kind in KINDS and binding_of(ref) in plane):
+            binding = plane[binding_of(ref)]
+            for cluster, share in shares_in(binding).items():
+                body = with_replicas(plane[ref], share) if share else plane[ref]
+                body = overridden(
+                    body,
+                    {"metadata": {"name": cluster}, "spec": {}},
+                    self._policies("OverridePolicy"),
+                )
+                self.works[cluster, ref] = body, cluster in _held(binding)
+        for (cluster, ref), (body, held) in before.items():
+            if (cluster, ref) not in self.works and (live := self.live[cluster].get(ref)):
+                # Its last write ignores a hold, unless the template's `Preserve` came first.
+                last = copy.deepcopy(live if held and ref not in plane else body)
+                labels(last).pop(marks.KARMADA_MANAGED, None)
+                self.store(cluster, last)
+        self._deliver()
+
+    def _deliver(self):
+        for (cluster, _), (body, held) in self.works.items():
+            if not held:
+                self.store(cluster, with_metadata(body, labels={marks.KARMADA_MANAGED: "true"}))
+
+    def contents(self):
+        """What each member holds, with its UID."""
+        return {
+            (cluster, ref.kind): (body["metadata"]["uid"], content(body))
+            for cluster in self.clusters
+            for ref, body in self.live[cluster].items()
+            if ref.kind in KINDS
+        }
+
+
+def _held(binding):
+    return dig(binding, "spec", "suspension", "dispatchingOnClusters", "clusterNames") or []
