@@ -15,7 +15,7 @@ from pathlib import Path
 
 from sandbox.azure import schema, service
 from sandbox.azure.schema import Json
-from sandbox.azure.service import ArmError
+from sandbox.azure.service import ArmError, OperationFailed
 
 _PATH = re.compile(r"(.*/managedClusters/[^/]+)(?:/agentPools/([^/]+)|/\w+)?", re.IGNORECASE)
 # Long enough for two writes that Pulumi starts together to collide.
@@ -76,6 +76,10 @@ class Arm:
         else:
             entry["cluster"] = edited
         self._save(cluster_id, entry)
+
+    def fail_next_write(self, cluster_id: str) -> None:
+        """Accept the next PUT, and then fail its operation."""
+        self._save(cluster_id, {**(self._load(cluster_id) or {}), "fails": True})
 
     def requests(self, cluster_id: str | None = None) -> list[Request]:
         """Every request about a cluster or its pools, in order."""
@@ -140,8 +144,14 @@ class Arm:
             service.put_cluster(cluster, body, self.schema[schema.CLUSTER]["inputs"])
         if pools := entry.pop("pending_pools", None):
             cluster["properties"]["agentPoolProfiles"] = pools
+        if fails := body and entry.pop("fails", False):
+            written = service.pools_of(cluster)[pool] if pool else cluster["properties"]
+            written["provisioningState"] = "Failed"
         self._save(cluster_id, entry)
-        return self._read("GET", path, login) if body else {}
+        answer = self._read("GET", path, login) if body else {}
+        if fails:
+            raise OperationFailed(answer)
+        return answer
 
     @contextmanager
     def _operation(self, cluster_id: str) -> Iterator[None]:

@@ -11,12 +11,13 @@ from typing import Any
 
 import grpc
 from google.protobuf import empty_pb2, json_format, struct_pb2
+from google.rpc import status_pb2
 from pulumi.runtime.proto import plugin_pb2, provider_pb2, provider_pb2_grpc
 
 from sandbox.azure import diff, schema
 from sandbox.azure.arm import Arm
 from sandbox.azure.schema import Json
-from sandbox.azure.service import ArmError
+from sandbox.azure.service import ArmError, OperationFailed
 
 VERSION = "3.29.0"
 _GETTERS = {"getManagedCluster": schema.CLUSTER, "getAgentPool": schema.POOL}
@@ -98,7 +99,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         with _reported(context):
             if self._get_if_present(path):
                 raise ArmError(409, "Conflict", f"cannot create already existing resource {path}")
-            outputs = self._put(request.type, path, inputs)
+            outputs = self._put(request.type, path, inputs, context)
         return provider_pb2.CreateResponse(id=path, properties=_struct(outputs))
 
     def Read(self, request: Any, context: Any) -> Any:
@@ -122,7 +123,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         if request.preview:
             return provider_pb2.UpdateResponse()
         with _reported(context):
-            outputs = self._put(request.type, request.id, _plain(request.news))
+            outputs = self._put(request.type, request.id, _plain(request.news), context)
         return provider_pb2.UpdateResponse(properties=_struct(outputs))
 
     def Delete(self, request: Any, context: Any) -> Any:
@@ -147,9 +148,24 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
     def _send(self, method: str, path: str, body: Json | None = None) -> Json:
         return self.arm.send(method, path, body, self.config)
 
-    def _put(self, kind: str, path: str, inputs: Json) -> Json:
+    def _put(self, kind: str, path: str, inputs: Json, context: Any) -> Json:
         body = schema.to_body(kind, inputs, self._inputs_tree(kind))
-        return self._outputs(kind, self._send("PUT", path, body))
+        try:
+            return self._outputs(kind, self._send("PUT", path, body))
+        except OperationFailed as failure:
+            # With this detail the engine stores the new inputs, and forces an update next time.
+            status = status_pb2.Status(code=grpc.StatusCode.UNKNOWN.value[0], message=str(failure))
+            status.details.add().Pack(
+                provider_pb2.ErrorResourceInitFailed(
+                    id=path,
+                    properties=_struct(self._outputs(kind, failure.resource)),
+                    inputs=_struct(inputs),
+                    reasons=[str(failure)],
+                )
+            )
+            context.set_trailing_metadata([("grpc-status-details-bin", status.SerializeToString())])
+            context.abort(grpc.StatusCode.UNKNOWN, str(failure))
+            raise
 
     def _get_if_present(self, path: str) -> Json | None:
         try:

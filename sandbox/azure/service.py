@@ -38,6 +38,14 @@ def pools_of(cluster: Json) -> dict[str, Json]:
     return {pool["name"]: pool for pool in cluster["properties"].get("agentPoolProfiles", [])}
 
 
+class OperationFailed(Exception):
+    """Azure accepted a request and stored its values, and the operation then failed."""
+
+    def __init__(self, resource: Json) -> None:
+        super().__init__("Code=QuotaExceeded: the operation failed after it was accepted.")
+        self.resource = resource
+
+
 def require_idle(cluster: Json) -> None:
     properties = cluster["properties"]
     if properties.get("powerState", {}).get("code") == "Stopped":
@@ -82,6 +90,7 @@ def put_cluster(cluster: Json, request: Json, tree: Json) -> None:
     new.get("servicePrincipalProfile", {}).pop("secret", None)
     new.get("windowsProfile", {}).pop("adminPassword", None)
     new |= {"currentKubernetesVersion": current, "agentPoolProfiles": [*pools_of(cluster).values()]}
+    new["provisioningState"] = "Succeeded"
     envelope = _with_read_only(cluster, request, tree)
     cluster.clear()
     cluster.update(_without_empties(envelope), properties=_without_empties(new))
@@ -113,7 +122,7 @@ def put_pool(cluster: Json, name: str, request: Json, tree: Json) -> None:
         _numbers(current) <= _numbers(properties["currentKubernetesVersion"]),
         "A pool cannot be newer than the control plane.",
     )
-    pool["currentOrchestratorVersion"] = current
+    pool |= {"currentOrchestratorVersion": current, "provisioningState": "Succeeded"}
     if pool.get("scaleSetPriority") == "Spot":
         _require(pool.get("mode") != "System", "A spot pool cannot be a system pool.")
         pool["nodeLabels"] = {**pool.get("nodeLabels", {}), SPOT_KEY: "spot"}

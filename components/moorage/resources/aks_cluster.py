@@ -1,5 +1,6 @@
 """`AksCluster`: registers what the plan decided."""
 
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any, NotRequired, Self, TypedDict
@@ -104,6 +105,11 @@ class AksCluster(pulumi.ComponentResource):
         from pulumi_azure_native import containerservice as sdk
 
         name, names = plan.model.name, names_in_azure(plan.model)
+        if plan.attempt.number:
+            first = pulumi.ResourceOptions(parent=self)
+            self._written.append(
+                pulumi.Stash(record.attempt_name(name), first, input=asdict(plan.attempt))
+            )
         resource = record.cluster_name(name)
         options = self._options(resource, cluster_step, azure.providers[name])
         # Kept after the import too: the engine refuses to replace a resource that has this option.

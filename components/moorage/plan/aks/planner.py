@@ -14,7 +14,7 @@ from moorage.plan.aks.facts import LiveCluster
 from moorage.plan.aks.guard_drift import report_differences
 from moorage.plan.aks.guard_settings import guard_condition, guard_pools_together, is_system
 from moorage.plan.aks.node_effects import AksChange, what_goes_and_stays
-from moorage.plan.aks.record import AksHistory, AksRecord
+from moorage.plan.aks.record import AksHistory, AksRecord, Attempt
 from moorage.plan.aks.resources import AksStep, plan_pool, plan_settings, plan_unnamed_pool
 from moorage.plan.aks.stored_inputs import blanks_of
 from moorage.plan.aks.subject import Subject
@@ -31,6 +31,7 @@ class ClusterPlan:
     pools: Mapping[str, AksStep] = field(default_factory=dict)
     """In the order in which they are written, one after another."""
     record: AksRecord = field(default_factory=AksRecord)
+    attempt: Attempt = field(default_factory=Attempt)
 
     @property
     def deleted_pools(self) -> list[str]:
@@ -121,7 +122,29 @@ def _managed(model: AksModel, spec: Spec, live: LiveCluster, history: AksHistory
         {name: step for name in order if (step := parts[name].step)},
         _record(model, spec, history, {None: own.step, **{n: parts[n].step for n in spec.pools}}),
     )
-    return replace(plan, findings=Findings.of(plan.findings, _guard_whole(plan, history, upgrade)))
+    attempt = _attempt(plan, spec, history)
+    return replace(
+        plan,
+        findings=Findings.of(plan.findings, _guard_whole(plan, history, upgrade)),
+        record=replace(plan.record, attempt=attempt.number),
+        attempt=attempt,
+    )
+
+
+def _attempt(plan: ClusterPlan, spec: Spec, history: AksHistory) -> Attempt:
+    """What to store before the first write. Without a write, what is stored already."""
+    specs = {}
+    for pool, step in ((None, plan.cluster), *plan.pools.items()):
+        if step and step.writes:
+            name, own = (
+                Subject(plan.model, pool).resource,
+                plan.model.pools[pool] if pool else spec.settings,
+            )
+            specs[name] = [*(e for e in history.failed.specs.get(name, []) if e != own), own]
+    if not specs:
+        return history.attempt
+    reimaging = sorted({Subject(plan.model, each.pool).resource for each in plan.drains})
+    return Attempt(max(history.attempt.number, history.record.attempt) + 1, specs, reimaging)
 
 
 def _record(

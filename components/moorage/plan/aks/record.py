@@ -25,6 +25,10 @@ def record_name(cluster: str) -> str:
     return f"aks/{cluster}/applied-spec"
 
 
+def attempt_name(cluster: str) -> str:
+    return f"aks/{cluster}/attempt"
+
+
 def deletion_mark_name(resource: str) -> str:
     return f"{resource}/deleted-on-removal"
 
@@ -39,15 +43,32 @@ class AksRecord:
     """Byte for byte as it was imported: under another spelling Pulumi imports again."""
     blanks: dict[str, list[str]] = field(default_factory=dict)
     """By resource, the properties that its last request sent as empty."""
+    attempt: int = 0
+    """The number of the last attempt that succeeded."""
 
     def as_json(self) -> Json:
-        return {
+        return ({"attempt": self.attempt} if self.attempt else {}) | {
             "version": 1,
             "importId": self.import_id,
             "cluster": self.cluster,
             "pools": self.pools,
             "blanks": self.blanks,
         }
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """The writes that a run is about to send. Its field names are stored data.
+
+    When an operation fails after Azure accepted it, the engine marks the resource and sends its
+    stored body again in the next run. A program cannot read that mark, so it keeps its own.
+    """
+
+    number: int = 0
+    specs: dict[str, list[Json]] = field(default_factory=dict)
+    """By resource, each spec that was tried since the last success, oldest first."""
+    reimaging: list[str] = field(default_factory=list)
+    """The resources for which one of them would reimage nodes."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +79,12 @@ class AksHistory:
     record: AksRecord
     deleted_on_removal: frozenset[str]
     """Resources for which `deletionPolicy: delete` has been applied."""
+    attempt: Attempt = field(default_factory=Attempt)
+
+    @property
+    def failed(self) -> Attempt:
+        """The last attempt if it did not succeed, and otherwise an empty one."""
+        return self.attempt if self.attempt.number != self.record.attempt else Attempt()
 
     @classmethod
     def of(cls, cluster: str, applied: StackState) -> "AksHistory":
@@ -78,8 +105,10 @@ class AksHistory:
                 stored.get("pools", {}),
                 stored.get("importId"),
                 stored.get("blanks", {}),
+                stored.get("attempt", 0),
             ),
             frozenset(name for name in resources if deletion_mark_name(name) in entries),
+            Attempt(**((entry and applied.input_of(attempt_name(cluster))) or {})),
         )
 
 

@@ -18,7 +18,7 @@ from moorage.plan.aks.immutable_fields import CLUSTER_REPLACING, POOL_REPLACING
 from moorage.plan.aks.node_effects import AksChange, ChangeKind, nodes, of_cluster, of_pool, size
 from moorage.plan.aks.record import AksHistory
 from moorage.plan.aks.subject import Subject
-from moorage.plan.aks.three_way import SettingDifference, overlay
+from moorage.plan.aks.three_way import SettingDifference, against_any, overlay
 
 AksAction = Literal["import", "keep", "update", "create"]
 _ADOPTED = "is adopted. Nothing is written to Azure."
@@ -56,9 +56,10 @@ def plan_settings(
     if stored is None or applied is None:
         refusals = guard_adoption(subject, cluster_differences(spec.settings, spec.settings, live))
         return ResourcePlan(keep, [subject.change("adopts", _ADOPTED)], Findings.of(refusals))
-    found = cluster_differences(applied, spec.settings, live)
+    tried = history.failed.specs.get(subject.resource, [])
+    found = against_any(cluster_differences(e, spec.settings, live) for e in (applied, *tried))
     drift = Findings.of(guard_azure_drift(subject, found))
-    if not (edits := to_write(subject, found)):
+    if not ((edits := to_write(subject, found)) or tried):
         return ResourcePlan(keep, findings=drift)
     body = overlay(as_it_is, edits)
     step, stale = _update(subject, replace(keep, inputs=body), edits, stored, live, history)
@@ -68,7 +69,8 @@ def plan_settings(
         _unknown_settings(subject, spec),
         _stale(subject, [*stored_inputs.stale_pool_list(stored, live), *stale]),
     )
-    return ResourcePlan(step, [subject.change(*of_cluster(e, live), e) for e in edits], findings)
+    changes = [subject.change(*of_cluster(each, live), each) for each in edits]
+    return ResourcePlan(step, [*changes, *_retry(subject, history)], findings)
 
 
 def plan_pool(
@@ -80,13 +82,15 @@ def plan_pool(
     if (live := dict(cluster.pools).get(name)) is None:
         return _absent_pool(subject, pool, cluster, history, upgrade)
     keep = AksStep("keep" if stored else "import", live.settings, pool.deletes)
-    if stored is None or applied is None:
+    tried = history.failed.specs.get(subject.resource, [])
+    known = tried if applied is None else [applied, *tried]
+    if stored is None or not known:
         refusals = guard_adoption(subject, pool_differences(wanted, wanted, live, cluster))
         adopted = [] if stored else [subject.change("adopts", _ADOPTED)]
         return ResourcePlan(keep, adopted, Findings.of(refusals))
-    found = pool_differences(applied, wanted, live, cluster)
+    found = against_any(pool_differences(each, wanted, live, cluster) for each in known)
     drift = Findings.of(guard_azure_drift(subject, found))
-    if not (edits := to_write(subject, found)):
+    if not ((edits := to_write(subject, found)) or tried):
         return ResourcePlan(keep, findings=drift)
     body = overlay(live.settings, edits)
     if not body.get("enableAutoScaling"):
@@ -94,6 +98,7 @@ def plan_pool(
     step, stale = _update(subject, replace(keep, inputs=body), edits, stored, live, history)
     refusals = subject.refusals(guard_pool(edits, live, body, upgrade or cluster.version))
     changes = [subject.change(*of_pool(each, live), each) for each in edits]
+    changes += _retry(subject, history)
     return ResourcePlan(step, changes, Findings.of(drift, refusals, _stale(subject, stale)))
 
 
@@ -166,11 +171,27 @@ def _update(
     replacing = POOL_REPLACING if subject.pool else CLUSTER_REPLACING
     shape = pool_shape() if subject.pool else settings_shape()
     blanks = history.record.blanks.get(subject.resource, [])
-    request = stored_inputs.noticeable(wanted.inputs, edits, stored.settings, blanks, shape)
+    # Without an edit, a request is needed only to get Azure out of a failed operation.
+    needed = edits or live.provisioning_state.lower() != "succeeded"
+    request = (
+        stored_inputs.noticeable(wanted.inputs, edits, stored.settings, blanks, shape)
+        if needed
+        else wanted.inputs
+    )
     stale = stored_inputs.stale_fields(replacing, stored.settings, live.settings)
     pinned = stored_inputs.pinned(replacing, stored.settings, live.settings)
     step = replace(wanted, action="update", inputs=request or wanted.inputs, ignored=pinned)
     return step, stale if request else [*stale, *(each.field for each in edits)]
+
+
+def _retry(subject: Subject, history: AksHistory) -> list[AksChange]:
+    """Announce the request that follows a failed one."""
+    if subject.resource not in history.failed.specs:
+        return []
+    text = "is sent again, as it runs and with the spec, since the last run did not finish"
+    if subject.resource in history.failed.reimaging:
+        return [subject.change("reimages", f"{text}. That may go on REIMAGING its nodes.")]
+    return [subject.change("updates", f"{text}.")]
 
 
 def _stale(subject: Subject, stale: list[str]) -> Iterator[Problem]:

@@ -72,6 +72,24 @@ def compare(
             yield SettingDifference("conflict", path, live, wanted)
 
 
+def against_any(by_base: Iterable[list[SettingDifference]]) -> list[SettingDifference]:
+    """Merge the comparisons with several specs of which Azure may hold parts, oldest first.
+
+    A value that one of them explains is ours to edit, and no drift.
+    """
+    chosen: dict[KeyPath, list[SettingDifference]] = {}
+    for found in by_base:
+        for path in dict.fromkeys(each.path for each in found):
+            own = [each for each in found if each.path == path]
+            if _edits(own) or not _edits(chosen.get(path, [])):
+                chosen[path] = own
+    return [each for own in chosen.values() for each in own]
+
+
+def _edits(found: list[SettingDifference]) -> bool:
+    return any(each.cause == "edit" for each in found)
+
+
 def overlay(live: Json, changes: Iterable[SettingDifference]) -> Json:
     """Azure replaces what a request holds, so a request is all of live plus the changes."""
     body = copy.deepcopy(live)
