@@ -141,7 +141,8 @@ class Engine:
             "HOME": str(home),
             "AZURE_CONFIG_DIR": str(home / ".azure"),
             "PULUMI_HOME": str(home / ".pulumi"),
-            "PULUMI_BACKEND_URL": f"file://{self.folder / 'backend'}",
+            # A kill can leave a file of metadata empty, and the state beside it unreadable.
+            "PULUMI_BACKEND_URL": f"file://{self.folder / 'backend'}?metadata=skip",
             "PULUMI_CONFIG_PASSPHRASE": PASSPHRASE,
             "PULUMI_SKIP_UPDATE_CHECK": "true",
             "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",

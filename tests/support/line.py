@@ -8,6 +8,8 @@ import threading
 class Line:
     def __init__(self, target_port):
         self.target_port, self.is_cut, self.sockets = target_port, False, []
+        self.before_sending = lambda: None
+        """Called before each piece of a request goes on, which waits for it."""
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.port = self.listener.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
@@ -32,6 +34,9 @@ class Line:
         self.listener.shutdown(socket.SHUT_RDWR)
         self.listener.close()
 
+    def _before_sending(self):
+        self.before_sending()
+
     def _accept(self):
         with contextlib.suppress(OSError):
             while True:
@@ -46,12 +51,13 @@ class Line:
                         end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     self.sockets += [near, far]
                     threading.Thread(target=_pump, args=(far, near), daemon=True).start()
-                    _pump(near, far)
+                    _pump(near, far, self._before_sending)
 
 
-def _pump(source, sink):
+def _pump(source, sink, before=lambda: None):
     with contextlib.suppress(OSError):
         while data := source.recv(65536):
+            before()
             sink.sendall(data)
     with contextlib.suppress(OSError):
         sink.shutdown(socket.SHUT_RDWR)

@@ -111,8 +111,8 @@ def binding_name(template: Ref) -> str:
 
 def work_name(template: Ref) -> str:
     identity = "-".join(filter(None, (template.namespace, binding_name(template))))
-    # Karmada hashes Go's dump of the string, and spells the digits in Kubernetes' safe alphabet.
-    digits = str(fnv32a(f"(string){identity}"))
+    # Karmada spells the digits in Kubernetes' safe alphabet.
+    digits = str(fnv32a(identity))
     suffix = digits.translate(str.maketrans("0123456789", "456789bcdf"))
     return f"{template.name.replace(':', '.').lower()}-{suffix}"
 
