@@ -4,6 +4,7 @@ import pytest
 
 from moorage.kube.comparing import added_nulls, differences
 from moorage.kube.objects import Ref, with_metadata
+from sandbox.api import new
 from tests.support.objects import collector, config_map, deployment, job, with_env, with_spec
 
 WEB = deployment("web")
@@ -72,3 +73,13 @@ def test_a_job_without_labels_is_adopted_although_it_got_those_of_its_pods(bench
     assert [step.action for step in bench.accepted().steps] == ["adopt"]
     bench.run("west", with_metadata(job("once"), labels={"app": "other"}))
     assert "metadata.labels.app" in bench.refusal("adoption-differs")
+
+
+@pytest.mark.parametrize(("written", "stored"), [(0, "0"), (0.5, "500m"), ("1024Mi", "1Gi")])
+def test_a_quantity_that_the_server_respells_is_the_same(written, stored):
+    for make in (
+        lambda amount: deployment("web", pod={"overhead": {"cpu": amount}}),
+        lambda amount: new("v1", "ResourceQuota", "web", "shop", spec={"hard": {"cpu": amount}}),
+    ):
+        assert differences(make(written), make(stored)) == []
+        assert differences(make(written), make("7"))

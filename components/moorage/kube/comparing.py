@@ -36,6 +36,10 @@ _ZERO_COUNTS = frozenset(
 _QUANTITY = re.compile(
     r"([0-9]+\.?[0-9]*|\.[0-9]+)(?:([eE][-+]?[0-9]{1,2})|([KMGTPE]i|[numkMGTPE]))?"
 )
+_MAPS_OF_QUANTITIES = frozenset(
+    {"capacity", "default", "defaultRequest", "hard", "limits", "max", "maxLimitRequestRatio"}
+    | {"min", "overhead", "requests"}
+)
 _POWERS = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 # Fields that the cluster fills in and keeps when the files leave them out.
 _LEFT_TO_THE_CLUSTER = {
@@ -244,7 +248,7 @@ def _names(items: list[Any]) -> dict[str, int] | None:
 def _same_quantity(kind: str | None, path: KeyPath, left: Any, right: Any) -> bool:
     amounts = path[0] == "spec" and (
         path[-1] in ("sizeLimit", "divisor", "averageValue")
-        or path[-2:-1] in (("limits",), ("requests",))
+        or not _MAPS_OF_QUANTITIES.isdisjoint(path[-2:-1])
     )
     if not amounts or quantity(left) is None or quantity(left) != quantity(right):
         return False
