@@ -76,9 +76,15 @@ class Cluster(Api):
         return self.folder / name
 
     def kubectl(self, *args: str, input: str | None = None) -> str:
-        program, cache = self.site.programs["kubectl"], self.folder / "kubectl-cache"
+        cache = f"--cache-dir={self.folder / 'kubectl-cache'}"
+        return self._run(self.site.programs["kubectl"], cache, *args, input=input)
+
+    def helm(self, *args: str, program: Path | None = None, input: str | None = None) -> str:
+        return self._run(program or self.site.programs["helm"], *args, input=input)
+
+    def _run(self, program: Path, *args: str, input: str | None) -> str:
         done = subprocess.run(
-            [program, f"--kubeconfig={self.kubeconfig}", f"--cache-dir={cache}", *args],
+            [program, f"--kubeconfig={self.kubeconfig}", *args],
             input=input or "",
             env={"HOME": str(self.folder)},
             capture_output=True,
@@ -86,7 +92,9 @@ class Cluster(Api):
             check=False,
         )
         if done.returncode:
-            raise SandboxError(f"kubectl {' '.join(args)} in {self.name}: {done.stderr.strip()}")
+            raise SandboxError(
+                f"{program.name} {' '.join(args)} in {self.name}: {done.stderr.strip()}"
+            )
         return done.stdout
 
     def writes(self, system: bool = False) -> builtins.list[Object]:

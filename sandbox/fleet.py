@@ -38,6 +38,7 @@ class Sandbox(Engine):
         self.kubeconfig = folder.resolve() / "kubeconfig"
         super().__init__(folder, {"KUBECONFIG": str(self.kubeconfig)})
         link(self._programs["kubectl"], self.bin)
+        link(self._programs["helm"], self.bin)
         link(
             self._programs["pulumi-resource-kubernetes"], self.plugin_folder("kubernetes", PROVIDER)
         )

@@ -17,6 +17,7 @@ from pathlib import Path
 from sandbox.processes import SandboxError
 
 KUBERNETES = "1.34.3"
+HELM, OLDER_HELM = "4.2.0", "3.19.0"
 ETCD = "v3.6.17"
 KWOK = "v0.8.0"
 PULUMI = "v3.277.0"
@@ -126,6 +127,11 @@ def _from_source(program: str, release: str, takes: str, **build: object) -> Rec
     return Recipe(f"{program}-{release}", (program,), takes, install, program.startswith("pulumi"))
 
 
+def _helm(version: str) -> Recipe:
+    install = partial(_conda, [f"kubernetes-helm={version}"])
+    return Recipe(f"helm-{version}", ("helm",), "10 seconds", install)
+
+
 GO = Recipe("go-1.26", ("go",), "30 seconds", partial(_conda, ["go-nocgo=1.26"]), any_version=True)
 RECIPES = (
     Recipe(
@@ -134,6 +140,7 @@ RECIPES = (
         "30 seconds",
         partial(_conda, [f"kubernetes-server={KUBERNETES}", f"kubernetes-client={KUBERNETES}"]),
     ),
+    _helm(HELM),
     _from_source(
         "etcd",
         ETCD,
@@ -197,6 +204,10 @@ def _ensure(recipe: Recipe) -> dict[str, Path]:
             (recipe.folder / ".complete").touch()
             print(f"  done in {time.monotonic() - started:.0f} s", file=sys.stderr)
     return _ensure(recipe)
+
+
+def ensure_helm(version: str) -> Path:
+    return _ensure(_helm(version))["helm"]
 
 
 def ensure_programs(*names: str) -> dict[str, Path]:

@@ -22,6 +22,10 @@ def pytest_addoption(parser):
         help="run each of the shared applications and AKS clusters alone, which takes longer",
     )
     parser.addoption(
+        "--charts",
+        help="a folder of Helm charts, each of which is installed, taken over and handed back",
+    )
+    parser.addoption(
         "--edit-rounds",
         type=int,
         default=1,
@@ -49,7 +53,7 @@ def pytest_configure():
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "box" in item.fixturenames:
+        if {"box", "renderers"} & {*item.fixturenames}:
             item.add_marker(pytest.mark.sandbox)
 
 
@@ -150,6 +154,18 @@ def fleet(box, shared_karmada, place, tmp_path, request):
 @pytest.fixture
 def folder(tmp_path):
     return Folder(tmp_path)
+
+
+@pytest.fixture
+def renderers(monkeypatch, tmp_path_factory):
+    """Puts the real `helm` and `kubectl` on PATH, with an empty home."""
+    folders = [str(each.parent) for each in ensure_programs("helm", "kubectl").values()]
+    for name in [each for each in os.environ if each.startswith(("HELM_", "KUBE", "DOCKER_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PATH", os.pathsep.join([*folders, os.environ["PATH"]]))
+    home = str(tmp_path_factory.mktemp("home"))
+    for name in ("HOME", "HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"):
+        monkeypatch.setenv(name, home)
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +16,6 @@ from typing import Any
 import click
 import yaml
 
-from sandbox.api import Object
 from sandbox.demo import application
 from sandbox.engine import Command, Result
 from sandbox.fleet import Sandbox
@@ -36,7 +36,9 @@ class Day:
 
     def run(self) -> str:
         """Returns what went wrong, if anything."""
-        heading("A shop runs in west and east. It was applied with kubectl, and the copies differ")
+        heading(
+            "A shop runs in west and east. kubectl and Helm installed it, and the copies differ"
+        )
         click.echo(
             "In each, a webhook adds resource requests and a controller annotates a Service."
         )
@@ -52,6 +54,7 @@ class Day:
         self.federate()
         after = application.pod_uids(self.members)
         self.reweight()
+        self.bump_the_chart()
         self.refuse_an_outage()
         heading("The takeover's receipt, from the pods' UIDs before discovery and after federation")
         click.echo(application.receipt(before, after))
@@ -64,8 +67,9 @@ class Day:
         writes = self.writes()
         self.pulumi("preview")
         self.pulumi("up")
-        require(writes == self.writes(), "Adoption wrote to a member.")
-        click.echo("The API servers' audit logs show no write.")
+        written = self.writes() - writes
+        require(written == {"sh.helm.release.v1.log-agent.v1": 2}, f"Adoption wrote {written}.")
+        click.echo("The API servers' audit logs show one write each: Helm's record is parked.")
 
     def federate(self) -> None:
         heading("Install Karmada, join both clusters, and federate")
@@ -95,6 +99,21 @@ class Day:
         self.moorage("review")
         self.pulumi("up")
 
+    def bump_the_chart(self) -> None:
+        heading("Name the release's chart, and prove that it gives what runs")
+        shutil.copytree(application.CHART, self.folder / "stacks/charts/log-agent")
+        with self.editing(WORKLOADS) as workloads:
+            workloads["log-agent"]["helm"]["chart"] = "charts/log-agent"
+        self.moorage("vendor")
+        heading("Bump the chart: vendor, review, then up")
+        with self.editing("stacks/charts/log-agent/Chart.yaml") as chart:
+            chart["version"] = "3.0.1"
+        with self.editing(WORKLOADS) as workloads:
+            workloads["log-agent"]["helm"]["version"] = "3.0.1"
+        self.moorage("vendor")
+        self.moorage("review")
+        self.pulumi("up")
+
     def refuse_an_outage(self) -> None:
         heading("Move the database to another pool in west: that is an outage, and is refused")
         with self.editing(WORKLOADS) as workloads:
@@ -104,8 +123,9 @@ class Day:
         self.pulumi("up", refused=True)
         require(application.pod_uids(self.members) == before, "A refused run touched pods.")
 
-    def writes(self) -> list[Object]:
-        return [each for member in self.members for each in member.writes() if not each["dryRun"]]
+    def writes(self) -> Counter[str]:
+        """How often an object of each name was written in the members."""
+        return Counter(e["name"] for one in self.members for e in one.writes() if not e["dryRun"])
 
     def moorage(self, *args: str, code: int = 0) -> None:
         prompt(f"moorage {shlex.join(args)}")

@@ -1,8 +1,9 @@
-"""The demo's shop, as it was applied with kubectl. The two members have drifted apart."""
+"""The demo's shop, as kubectl and Helm installed it. The two members have drifted apart."""
 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from sandbox.api import Object, dig, new
 from sandbox.cluster import Cluster
@@ -10,6 +11,7 @@ from sandbox.neighbours import controller, mutating_webhook
 from sandbox.processes import wait_for
 
 NAMESPACE = "shop"
+CHART = Path(__file__).parent / "log-agent"
 _REPLICAS = {"west": {"web": 4, "checkout": 3}, "east": {"web": 2, "checkout": 3}}
 
 
@@ -23,6 +25,8 @@ def installed(cluster: Cluster) -> Iterator[None]:
     }
     with mutating_webhook(cluster, NAMESPACE):
         cluster.kubectl("apply", "-f", "-", input=json.dumps(listed))
+        site = f"--set=site={cluster.name}"
+        cluster.helm("install", CHART.name, str(CHART), f"--namespace={NAMESPACE}", site)
         with controller(cluster, "dns-controller", _service("web", "NodePort"), address):
             yield
 
@@ -71,7 +75,6 @@ def objects_of(site: str) -> list[Object]:
         _service("checkout", "ClusterIP"),
         _runs("StatefulSet", "orders-db", "postgres:17", {}, replicas=1, serviceName="orders-db"),
         _service("orders-db", "ClusterIP"),
-        _runs("DaemonSet", "log-agent", "shop/log-agent:3", {}),
     ]
 
 

@@ -117,7 +117,7 @@ def test_owners_are_told_and_every_skipped_object_has_its_reason(folder):
         "chart": "observed",
         "web": "managed",
     }
-    assert "kubectl delete secret -n shop -l owner=helm,name=shop" in report
+    assert "`namespace: shop` and `helm: {release: shop}`" in report
     for name in (
         "Deployment/shop/child",
         "Deployment/shop/add-on",

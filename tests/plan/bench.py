@@ -14,7 +14,7 @@ from moorage.load.stack_reader import stack_from_arguments
 from moorage.plan import resource_names
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.admission import rehearsals
-from moorage.plan.workloads.facts import Answer, ClusterFacts, Facts, binding_of
+from moorage.plan.workloads.facts import Answer, ClusterFacts, Facts, ReleaseFacts, binding_of
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.last_run import LastRun
 from moorage.plan.workloads.planner import draft, finish
@@ -38,7 +38,7 @@ class Bench:
         self.workloads, self.policies, self.entries = {}, [], {}
         self.live = {name: {} for name in (*self.clusters, CONTROL_PLANE)}
         self.pools, self.deleted_pools, self.unserved, self.forbidden = {}, {}, set(), set()
-        self.name = "shop/dev"
+        self.name, self.base, self.releases = "shop/dev", Path(), {}
         self.answer, self.rehearsed = None, []
         """`answer` maps a write to a cluster's Answer. Without it there are no dry runs."""
         for name, nodes in (("west", aks_nodes), ("east", aks_nodes), ("edge", kubeadm_nodes)):
@@ -63,7 +63,7 @@ class Bench:
             "moorage:policies": self.policies,
             "moorage:workloads": self.workloads,
         }
-        return stack_from_arguments(parse_documents(as_yaml(config), "stack.yaml")[0], Path())
+        return stack_from_arguments(parse_documents(as_yaml(config), "stack.yaml")[0], self.base)
 
     def inputs(self):
         found = {
@@ -71,8 +71,10 @@ class Bench:
             for name, objects in self.live.items()
             if not self.clusters.get(name, {}).get("skip")
         }
-        facts = Facts(found, found.pop(CONTROL_PLANE), self.pools, self.deleted_pools)
-        return Inputs(self.stack(), facts, LastRun(StackState(self.entries, self.name)))
+        stack, in_plane = self.stack(), found.pop(CONTROL_PLANE)
+        releases = {key: self.releases.get(key, ReleaseFacts()) for key in stack.releases}
+        facts = Facts(found, in_plane, self.pools, self.deleted_pools, releases=releases)
+        return Inputs(stack, facts, LastRun(StackState(self.entries, self.name)))
 
     def plan(self):
         inputs = self.inputs()
@@ -116,6 +118,12 @@ class Bench:
         plan, self.entries = self.accepted(), {}
         self._stash(resource_names.RECORD, plan.record.as_input())
         self._stash(resource_names.FINISHED, plan.record.run)
+        parked = [each for each in plan.releases if each.action != "hand back"]
+        renderings = {resource_names.of_release(e.key): e.after.model_dump() for e in parked}
+        self._stash(resource_names.RENDERINGS, renderings)
+        for name, each in zip(renderings, parked, strict=True):
+            stored = {"handover": each.handover.as_text()}
+            self._enter(resource_names.PARKING_PREFIX + name, "", stored)
         if plan.barrier:
             self._enter(
                 f"{resource_names.BARRIER_PREFIX}{plan.barrier.number}",

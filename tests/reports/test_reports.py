@@ -23,7 +23,7 @@ WEB = deployment("web")
 
 
 def review_of(plan):
-    return review.Review("prod", plan.findings, rows_of(plan, []), [], plan.steps)
+    return review.Review("prod", plan.findings, rows_of(plan, []), [], plan)
 
 
 def test_a_hostile_name_or_value_stays_text():

@@ -36,7 +36,7 @@ def reached(**joins):
 def words_in(text):
     """The entries of `allow` that a refusal offers, for each workload."""
     found = {}
-    for word, key in re.findall(r"allow: \[([a-z-]+:[0-9a-f]{6})\]` to ([\w-]+)", text):
+    for word, key in re.findall(r"allow: \[([a-z-]+:[0-9a-f]{6})\]` to ([\w.-]*\w)", text):
         found.setdefault(key, {})[word] = None
     return {key: list(words) for key, words in found.items()}
 
@@ -105,8 +105,9 @@ class Project:
         self.config |= {key: config.get(f"moorage:{key}") for key in ("clusters", "secrets")}
         self.workloads = yaml.safe_load((stacks / "dev/workloads.yaml").read_text()) or {}
         self.manifests = {
-            key: list(yaml.safe_load_all((stacks / entry["manifests"]).read_text()))
+            key: path.is_file() and list(yaml.safe_load_all(path.read_text()))
             for key, entry in self.workloads.items()
+            for path in [stacks / entry["manifests"]]
         }
 
     def encrypted(self, text):

@@ -114,12 +114,13 @@ def read_document(path: Path, label: str, wanted_at: Place | None = None) -> Doc
     return first
 
 
-def parse_documents(text: str, label: str) -> list[Document]:
+def parse_documents(text: str, label: str, repeats: bool = False) -> list[Document]:
+    """With `repeats`, a key may stand twice, and the last one counts."""
     text = yaml_safe(text)
     _refuse_lossy_break(text, label)
     parser, numbers = yaml.CSafeLoader(text), _line_numbers(text)
     try:
-        return _Builder(parser, label, numbers).documents()
+        return _Builder(parser, label, numbers, repeats).documents()
     except yaml.MarkedYAMLError as error:
         line = numbers[error.problem_mark.line] if error.problem_mark else 0
         if "nesting depth" in str(error.problem):
@@ -193,8 +194,9 @@ def plain_scalar(text: str) -> Any:
 class _Builder:
     """Builds data from the parser's events, which lets it stop at a limit before any harm."""
 
-    def __init__(self, parser: Any, label: str, numbers: Sequence[int]) -> None:
+    def __init__(self, parser: Any, label: str, numbers: Sequence[int], repeats: bool) -> None:
         self.next_event = parser.get_event
+        self.repeats = repeats
         self.label = label
         self.numbers = numbers
         self.anchors: dict[str, tuple[Any, Any, int]] = {}
@@ -278,7 +280,7 @@ class _Builder:
                     raise self.refuse(
                         "invalid-yaml", event, "<< merges only maps.", "Point it at a map."
                     )
-            elif key in data:
+            elif key in data and not self.repeats:
                 message = f'"{key}" is already set on line {lines[key][0]}.'
                 raise self.refuse("duplicate-key", event, message, "Keep one of the two.")
             else:

@@ -1,9 +1,9 @@
 """Strict config models, and pydantic's errors reworded with file, line and fix."""
 
 from collections.abc import Iterator
-from typing import Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 
 from moorage.base.document import Document, KeyPath, WrittenFloat
@@ -23,6 +23,14 @@ class Section(BaseModel):
 
 
 S = TypeVar("S", bound=Section)
+
+
+def as_list(value: Any) -> Any:
+    """One text may stand for a list of one."""
+    return [value] if isinstance(value, str) else value
+
+
+Names = Annotated[list[str], BeforeValidator(as_list)]
 
 
 def validate(section: type[S], document: Document, name: str) -> S:

@@ -38,7 +38,7 @@ def review(target: Target, preview: Path | None, output: str) -> None:
                 findings, unexplained(engine, workloads, plane, plan.aks_changes, state)
             )
         rows = rows_of(workloads, plan.aks_changes, plane.evicting_taints)
-        result = Review(target.stack, findings, rows, plane.notes, workloads.steps)
+        result = Review(target.stack, findings, rows, plane.notes, workloads)
     if output == "json":
         echo_json(as_json(result))
     else:

@@ -11,6 +11,7 @@ from moorage.discovery.grouping import drop_misplaced, drop_unused, groups_of, s
 from moorage.discovery.inventory import Inventory
 from moorage.discovery.leftovers import left_to_controllers, made_by_hand
 from moorage.discovery.relations import Users, users_of
+from moorage.discovery.releases import new_releases, warnings_about_release
 from moorage.discovery.skipping import Scope
 from moorage.discovery.sources import Progress, Source, take_stock
 from moorage.discovery.stack_files import StackFiles
@@ -41,6 +42,8 @@ class Outcome:
     files: dict[Path, str] = field(default_factory=dict)
     clusters: list[str] = field(default_factory=list)
     workloads: dict[str, Found] = field(default_factory=dict)
+    releases: list[str] = field(default_factory=list)
+    """The workloads that are Helm releases."""
     edited: list[str] = field(default_factory=list)
     skipped: dict[tuple[Ref, str], list[str]] = field(default_factory=dict)
     warnings: list[Problem] = field(default_factory=list)
@@ -61,14 +64,19 @@ def discover(files: StackFiles, request: Request, progress: Progress) -> Outcome
     files.add_clusters(entries)
     declared = files.stack.objects if files.stack else {}
     users = relate(files, inventory)
-    found = [found_in(inventory, group) for group in groups_of(inventory, users, declared)]
+    releases = list(new_releases(inventory, declared))
+    taken = {*declared, *(ref for each in releases for ref in each.group)}
+    found = [found_in(inventory, group) for group in groups_of(inventory, users, taken)]
     _extend(files, inventory, outcome, list(sources))
-    outcome.workloads = files.add_workloads(found, lambda each: each.mode)
+    outcome.workloads |= files.add_releases(releases)
+    outcome.releases = list(outcome.workloads)
+    outcome.workloads |= files.add_workloads(found, lambda each: each.mode)
     outcome.skipped, outcome.files = inventory.skipped, files.files()
     outcome.warnings += [
         *inventory.warnings,
         *made_by_hand(inventory),
-        *warnings_about(inventory, found),
+        *warnings_about(inventory, [*releases, *found]),
+        *(one for each in releases for one in warnings_about_release(inventory, each)),
     ]
     for name in sorted(set(request.scope.namespaces) - inventory.namespaces) if sources else ():
         outcome.warnings.append(
@@ -92,7 +100,9 @@ def relate(files: StackFiles, inventory: Inventory) -> Users:
     users = users_of(
         bodies | {ref: list(inventory.bodies(ref).values()) for ref in inventory.copies}
     )
-    drop_unused(inventory, users, declared)
+    releases = [one for each in inventory.releases.values() for one in each.values()]
+    crds = (Ref.named("CustomResourceDefinition", "", name) for e in releases for name in e.crds)
+    drop_unused(inventory, users, {*declared, *crds, *(r for e in releases for r in e.objects)})
     return users
 
 

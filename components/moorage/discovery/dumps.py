@@ -7,6 +7,7 @@ from pathlib import Path
 from moorage.base.document import Document, read_documents
 from moorage.base.problems import Place, Problem, Refused, in_file, refuse_if_any
 from moorage.discovery.inventory import Inventory
+from moorage.discovery.release_records import last_records, recorded_release
 from moorage.discovery.skipping import Scope
 from moorage.kube.comparing import differences
 from moorage.kube.objects import Ref, built_in_kind, cluster_scoped, dig
@@ -34,6 +35,14 @@ def from_dumps(cluster: str, paths: Sequence[Path], scope: Scope) -> Inventory:
             fix = f"Keep the one that runs in {cluster}, and give each cluster its own name."
             problems.append(Problem("duplicate-object", str(ref), document.at(), message, fix))
     refuse_if_any(problems)
+    bodies = {ref: each.data for ref, each in first.items()}
+    secrets = (e for ref, e in bodies.items() if ref.typed == "Secret" and not scope.skips(ref))
+    for record in last_records(secrets):
+        if scope.takes_namespace(Ref.of(record).namespace):
+            try:
+                inventory.add_release(cluster, recorded_release(record), bodies, scope)
+            except Refused as error:
+                inventory.warnings += [replace(each, blocks=False) for each in error.problems]
     return inventory
 
 

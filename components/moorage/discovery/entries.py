@@ -33,6 +33,15 @@ class Found:
     def mode(self) -> Mode:
         return "observed" if self.owners or self.controllers else "managed"
 
+    @property
+    def writers(self) -> list[str]:
+        return [*map(str, self.owners or [KUBECTL]), *self.controllers]
+
+    @property
+    def differing(self) -> list[str]:
+        """The clusters whose copies are not the template."""
+        return list(self.folded.overrides)
+
     def entry(self, manifests: object, mode: str) -> Json:
         overrides = {"overrides": self.folded.overrides} if self.folded.overrides else {}
         whole = {r.typed for r in self.group if not (r.namespace or cluster_scoped(r.kind))}
@@ -73,6 +82,8 @@ def found_in(inventory: Inventory, group: Group) -> Found:
 def extension(declared: list[Declared], inventory: Inventory, cluster: str) -> Extension | str:
     """Or why it has to be done by hand."""
     config = declared[0].workload.config
+    if config.helm or config.kustomize:
+        return "its objects come from a chart or an overlay"
     if missing := [
         each.ref for each in declared if cluster not in inventory.copies.get(each.ref, {})
     ]:

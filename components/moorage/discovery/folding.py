@@ -21,7 +21,7 @@ class Folded:
 
 def fold(copies: Copies, autoscaled: Collection[Ref] = ()) -> Folded:
     head, bodies = next(iter(copies.items()))
-    templates = {ref: _most_common(list(each.values())) for ref, each in copies.items()}
+    templates = {ref: most_common(list(each.values())) for ref, each in copies.items()}
     counts = {name: count for name, body in bodies.items() if (count := replicas(body)) is not None}
     total = sum(counts.values())
     differ = len(set(counts.values())) > 1
@@ -46,11 +46,11 @@ def override_for(templates: Mapping[Ref, Json], bodies: Mapping[Ref, Json], weig
         if count is not None and count != replicas(template) and not weighted:
             override["replicas"] = count
         if patch := patch_between(_without_count(template), _without_count(body)):
-            patches[f"{ref.kind}/{ref.name}"] = patch
+            patches[ref.short] = patch
     return override | ({"patch": patches} if patches else {})
 
 
-def _most_common(bodies: list[Json]) -> Json:
+def most_common(bodies: list[Json]) -> Json:
     """It needs the fewest overrides. Karmada has one set of node ports, so it gets none."""
     candidates = [without_node_ports(body) if has_node_ports(body) else body for body in bodies]
     shapes = [_without_count(body) for body in candidates]

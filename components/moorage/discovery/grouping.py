@@ -94,7 +94,7 @@ def groups_of(inventory: Inventory, users: Users, declared: Collection[Ref]) -> 
     def served_by(ref: Ref) -> list[Ref]:
         return sorted(u for u in users.get(ref, ()) if u in inventory.copies or u in declared)
 
-    new = sorted((ref for ref in inventory.copies if ref not in declared), key=_file_order)
+    new = sorted((ref for ref in inventory.copies if ref not in declared), key=file_order)
     serving = {ref: served_by(ref) if _can_serve(inventory, ref) else [] for ref in new}
     for ref in _served_first(serving):
         head, *others = {heads.get(user, user) for user in serving[ref]} or {ref}
@@ -108,7 +108,7 @@ def groups_of(inventory: Inventory, users: Users, declared: Collection[Ref]) -> 
         )
         heads[ref] = head if joins else ref
         groups.setdefault(heads[ref], []).append(ref)
-    return [[head, *sorted(rest, key=_file_order)] for head, *rest in groups.values()]
+    return [[head, *sorted(rest, key=file_order)] for head, *rest in groups.values()]
 
 
 def runs_pods(ref: Ref) -> bool:
@@ -136,5 +136,5 @@ def _served_first(serving: dict[Ref, list[Ref]]) -> list[Ref]:
     return order
 
 
-def _file_order(ref: Ref) -> tuple[int, Ref]:
+def file_order(ref: Ref) -> tuple[int, Ref]:
     return _RANKS.get(ref.kind, len(_RANKS)), ref

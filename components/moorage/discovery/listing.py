@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from moorage.base.problems import CannotRun, Json, Problem, warning
 from moorage.discovery.inventory import Inventory
+from moorage.discovery.release_listing import add_releases
 from moorage.discovery.served_kinds import ServedKind, served_kinds
 from moorage.discovery.skipping import Scope, is_custom
 from moorage.kube.objects import BUILT_IN, Ref, maps_at
@@ -38,6 +39,7 @@ def from_cluster(client: Client, scope: Scope, progress: Callable[[str], None]) 
     for each in rest.values():
         if str(each) not in _NEVER_LISTED:
             listing.name(each)
+    add_releases(listing.inventory, client, scope)
     if listing.unlisted:
         message = (
             f"{client.name} did not list {', '.join(sorted(listing.unlisted))}, so the report "

@@ -209,6 +209,7 @@ def _validate(files: StackFiles, outcome: Outcome) -> None:
         stack_from_arguments(
             replace(stack.config, data=stack.config.data | {"moorage:workloads": entries}),
             stack.base,
+            files.project.root,
         )
     except Refused as refusal:
         refuse_if_any(replace(problem, place=None) for problem in refusal.problems)

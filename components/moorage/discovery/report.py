@@ -7,7 +7,7 @@ from moorage.discovery import skipping
 from moorage.discovery.discover import Outcome
 from moorage.discovery.entries import Found
 from moorage.kube.objects import Ref
-from moorage.kube.writers import KUBECTL, Owner
+from moorage.kube.writers import Owner
 from moorage.model.workload_config import Mode
 from moorage.reports.text import one_line, table
 
@@ -28,6 +28,12 @@ def discovery_text(outcome: Outcome, verbose: bool, mode: Mode | None = None) ->
         parts.append("Nothing is new.")
     if not mode:
         parts += [*_ways_to_let_go(outcome), *_ways_to_share(outcome)]
+    if parked := [key for key in outcome.releases if outcome.workloads[key].mode == "managed"]:
+        parts.append(
+            one_line(f"`pulumi up` parks the Helm releases of {', '.join(parked)}.")
+            + "\n  Helm then no longer finds them. To leave one to Helm, set `mode: observed`."
+            "\n  To upgrade one, set `helm.chart` and run `moorage vendor`."
+        )
     if outcome.skipped:
         parts.append(_skipped(outcome, verbose))
     return "\n\n".join(parts)
@@ -39,10 +45,10 @@ def _row(key: str, found: Found, mode: Mode | None) -> tuple[str, ...]:
     return (
         key,
         mode or found.mode,
-        ", ".join([*map(str, found.owners or [KUBECTL]), *found.controllers]),
+        ", ".join(found.writers),
         " ".join(weights or placement["clusters"]),
-        " ".join(found.folded.overrides) or "-",
-        " ".join(f"{ref.kind}/{ref.name}" for ref in found.group),
+        " ".join(found.differing) or "-",
+        " ".join(ref.short for ref in found.group),
     )
 
 
@@ -62,7 +68,7 @@ def _ways_to_let_go(outcome: Outcome) -> list[str]:
 def _ways_to_share(outcome: Outcome) -> list[str]:
     shared: dict[str, list[str]] = defaultdict(list)
     for key, found in outcome.workloads.items():
-        for controller in found.controllers:
+        for controller in found.controllers if found.mode == "observed" else ():
             shared[controller].append(key)
     return [
         one_line(f"{controller} writes fields of {', '.join(keys)}. To take over:")

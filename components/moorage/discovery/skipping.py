@@ -24,6 +24,8 @@ SYSTEM = "It is in a system namespace"
 MADE_BY_THE_CLUSTER = "The cluster makes it"
 NOT_TAKEN = "Discovery does not take this kind"
 BY_HAND = "The cluster usually makes it, but someone else wrote or edited this one"
+_ASKED = "It matches --skip"
+_NAMESPACE = "A namespace is made where it is missing, and is never deleted"
 _ADD_ON_NAMESPACES = frozenset(
     {"aks-command", "aks-istio-egress", "aks-istio-ingress", "aks-istio-system"}
     | {"app-routing-system", "calico-system", "tigera-operator"}
@@ -66,6 +68,9 @@ class Scope:
         name = ref.name if ref.kind == "Namespace" else ref.namespace
         return not (self.namespaces and name) or name in self.namespaces
 
+    def takes_namespace(self, name: str) -> bool:
+        return (not self.namespaces or name in self.namespaces) and not self.is_system(name)
+
     def skips_kind(self, kind: str) -> bool:
         return any(fnmatchcase(kind.lower(), pattern.lower()) for pattern in self.patterns)
 
@@ -92,11 +97,11 @@ def reason_to_skip(ref: Ref, body: Json, owner: Owner, scope: Scope) -> str | No
     if scope.is_system(ref.namespace):
         return SYSTEM
     if scope.skips(ref):
-        return "It matches --skip"
+        return _ASKED
     if kind == "Secret":
         return SECRET
     if kind == "Namespace":
-        return "A namespace is made where it is missing, and is never deleted"
+        return _NAMESPACE
     if owner.tool is Tool.OPERATOR:
         return MADE_BY_A_CONTROLLER
     if owner.tool is Tool.ADD_ON:
@@ -109,12 +114,23 @@ def reason_to_skip(ref: Ref, body: Json, owner: Owner, scope: Scope) -> str | No
         return "Storage belongs to its cluster"
     if not kind and not is_custom(ref.group, ref.kind):
         return NOT_TAKEN
+    if kind == "ConfigMap" and labels(body).get("owner") == "helm":
+        return "It is Helm's record of a release"
+    return _has_ended(body)
+
+
+def reason_to_skip_in_release(ref: Ref, body: Json, scope: Scope) -> str | None:
+    """A release is taken whole, with kinds and namespaces that are otherwise left alone."""
+    if scope.skips(ref):
+        return _ASKED
+    return _NAMESPACE if built_in_kind(body) == "Namespace" else _has_ended(body)
+
+
+def _has_ended(body: Json) -> str | None:
     if dig(body, "metadata", "deletionTimestamp"):
         return "It is being deleted"
     if has_finished(body):
         return "It has finished, and would run again if it were declared and then cleaned up"
-    if kind == "ConfigMap" and labels(body).get("owner") == "helm":
-        return "It is Helm's record of a release"
     return None
 
 

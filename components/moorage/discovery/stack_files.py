@@ -11,9 +11,13 @@ from moorage.discovery import scaffold
 from moorage.discovery.editing import Draft, child, put
 from moorage.discovery.entries import Extension, Found
 from moorage.discovery.naming import file_for, keys_for
+from moorage.discovery.releases import FoundRelease
+from moorage.discovery.rendered_files import OBJECTS_FILE, lock_text
 from moorage.kube.objects import Ref, dig, replicas
+from moorage.load.lock import read_lock
 from moorage.load.project import Project
 from moorage.load.stack_reader import load_stack
+from moorage.model.rendered import LOCK_FILE
 from moorage.model.stack import Declared, Stack
 
 
@@ -26,6 +30,7 @@ class StackFiles:
         self.stack: Stack | None = None if self.is_new else load_stack(project, name)
         self.listed = self.stack.config.data.get("moorage:workloads") if self.stack else None
         self._config: Json = {}
+        self._keys = set(self.stack.workloads if self.stack else ())
 
     def declared(self) -> dict[str, list[Declared]]:
         by_workload: dict[str, list[Declared]] = {}
@@ -35,13 +40,7 @@ class StackFiles:
 
     def add_spec(self, cluster: str, text: str) -> str:
         """Returns the path for the stack file."""
-        names = (
-            f"{self.folder}/clusters/{cluster}{f'-{n}' if n > 1 else ''}.yaml"
-            for n in range(1, 1000)
-        )
-        path = next(filter(self._is_free, names))
-        self.draft.files[self.project.stack_folder / path] = text
-        return path
+        return self._add_file(f"clusters/{cluster}", text)
 
     def add_clusters(self, entries: Mapping[str, Json]) -> None:
         """Keys that a cluster's entry has already stay as they are."""
@@ -59,9 +58,7 @@ class StackFiles:
     def add_workloads(
         self, found: list[Found], mode_of: Callable[[Found], str]
     ) -> dict[str, Found]:
-        keys = keys_for(
-            [each.group[0] for each in found], self.stack.workloads if self.stack else ()
-        )
+        keys = keys_for([each.group[0] for each in found], self._keys)
         entries, added, prefix = {}, {}, f"{self.folder}/workloads/"
         for each in sorted(found, key=lambda each: each.group[0]):
             head = each.group[0]
@@ -70,21 +67,41 @@ class StackFiles:
                 *each.folded.templates.values()
             )
             entries[keys[head]], added[keys[head]] = each.entry(path, mode_of(each)), each
+        self._add_entries(entries)
+        return added
+
+    def add_releases(self, found: list[FoundRelease]) -> dict[str, Found]:
+        """Each gets a folder of objects, files of values, and an entry in the lock."""
+        heads = [Ref.named("Release", *each.id, "helm.sh/v1") for each in found]
+        keys, entries, locked = keys_for(heads, self._keys), {}, {}
+        added = {keys[head]: each for head, each in zip(heads, found, strict=True)}
+        for key, each in added.items():
+            folder = self._free_name(f"rendered/{key}", "")
+            self.draft.files[self._inside(folder) / OBJECTS_FILE] = as_yaml(*each.documents)
+            value_files = {
+                name: self._add_file("-".join(filter(None, [f"values/{key}", name])), as_yaml(own))
+                for name, own in each.values().items()
+            }
+            entries[key] = each.release_entry(folder, value_files)
+            locked[self._inside(folder).as_posix()] = each.locked()
+        if locked:
+            self.draft.files[Path(LOCK_FILE)] = lock_text(read_lock(self.project.root), locked)
+        self._add_entries(entries)
+        return dict(added)
+
+    def _add_entries(self, entries: Json) -> None:
+        self._keys.update(entries)
         if not entries:
-            return added
+            return
         if isinstance(self.listed, dict):
             self._edit_config(lambda config: put(config["moorage:workloads"], **entries))
-            return added
+            return
         if self.listed is None:
             # Pulumi hands the config over in one variable, whose size the system limits.
-            names = (
-                f"{self.folder}/workloads{f'-{n}' if n > 1 else ''}.yaml" for n in range(1, 1000)
-            )
-            self.listed = self._config["moorage:workloads"] = next(filter(self._is_free, names))
+            self.listed = self._config["moorage:workloads"] = self._free_name("workloads")
             if not self.is_new:
                 self._edit_config(lambda config: put(config, **{"moorage:workloads": self.listed}))
         self.draft.extend(self._inside(self.listed), entries)
-        return added
 
     def edit_workloads(self, changes: Mapping[str, Callable[[Any], None]]) -> None:
         def change(entries: Any) -> None:
@@ -146,6 +163,15 @@ class StackFiles:
 
     def _inside(self, path: str) -> Path:
         return Path(os.path.normpath(self.project.stack_folder / path))
+
+    def _add_file(self, stem: str, text: str) -> str:
+        path = self._free_name(stem)
+        self.draft.files[self.project.stack_folder / path] = text
+        return path
+
+    def _free_name(self, stem: str, suffix: str = ".yaml") -> str:
+        names = (f"{self.folder}/{stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in range(1, 1000))
+        return next(filter(self._is_free, names))
 
     def _is_free(self, path: str) -> bool:
         return not self.draft.exists(self.project.stack_folder / path)

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from typing import Any
 
+from moorage.base.document import KeyPath
 from moorage.base.problems import Json, Place, Problem, warning
-from moorage.kube.objects import Ref
+from moorage.kube.objects import Ref, dig
 
 # A variable's name may have the word anywhere, as DB_PASSWORD_PROD does.
 _VARIABLE = re.compile(r"passw(or)?d|secret|token|api_?key|_pass$|_pwd$|signing_key$", re.I)
@@ -67,39 +68,46 @@ def passwords_in(ref: Ref, bodies: Iterable[Json], place: Place | None) -> Probl
 def credential_fields(bodies: Iterable[Json]) -> list[str]:
     """Name the fields, in any of an object's copies, that seem to hold a credential."""
     distinct = {id(body): body for body in bodies}.values()
-    return sorted({field.lstrip(".") for body in distinct for field in _fields(body, "")})
+    return sorted({_named(body, path) for body in distinct for path in credential_paths(body)})
 
 
-def _fields(holder: Json, path: str) -> Iterator[str]:
+def credential_paths(holder: Json, path: KeyPath = ()) -> Iterator[KeyPath]:
     for key, value in holder.items():
         if isinstance(value, str):
             name = holder.get("name") if key == "value" else None
             variable = isinstance(name, str)
             if _is_credential(name if variable else key, value, variable or key.isupper()):
-                yield _below(path, key)
+                yield (*path, key)
         # A definition's schema describes credentials, and holds none.
         elif isinstance(value, dict) and key != "openAPIV3Schema":
-            yield from _fields(value, _below(path, key))
+            yield from credential_paths(value, (*path, key))
         elif isinstance(value, list):
-            yield from _items(value, _below(path, key))
+            yield from _items(value, (*path, key))
 
 
-def _items(items: list[Any], path: str) -> Iterator[str]:
+def _items(items: list[Any], path: KeyPath) -> Iterator[KeyPath]:
     for index, item in enumerate(items):
         if isinstance(item, dict):
-            name = item.get("name")
-            yield from _fields(item, f"{path}[{name if isinstance(name, str) else index}]")
+            yield from credential_paths(item, (*path, index))
         elif isinstance(item, list):
-            yield from _items(item, f"{path}[{index}]")
+            yield from _items(item, (*path, index))
         elif isinstance(item, str):
             before = items[index - 1] if index else None
             flag = isinstance(before, str) and before[:1] == "-" != item[:1] and "=" not in before
             if _is_credential(str(before) if flag else "", item, False):
-                yield f"{path}[{index}]"
+                yield (*path, index)
 
 
-def _below(path: str, key: str) -> str:
-    return f"{path}.{key}" if key.isidentifier() else f'{path}["{key}"]'
+def _named(body: Json, path: KeyPath) -> str:
+    """A path as people read it, with list items by name."""
+    text = ""
+    for depth, key in enumerate(path, 1):
+        if isinstance(key, int):
+            name = dig(body, *path[:depth], "name")
+            text += f"[{name if isinstance(name, str) else key}]"
+        else:
+            text += f".{key}" if key.isidentifier() else f'["{key}"]'
+    return text.lstrip(".")
 
 
 @lru_cache(maxsize=2**14)

@@ -87,6 +87,10 @@ def made_by_a_person(body: Json) -> bool:
     return any(_MAKES_OBJECTS.fullmatch(each.name) for each in direct)
 
 
+def deploys(manager: Manager) -> bool:
+    return bool(_DEPLOYS.fullmatch(manager.name))
+
+
 def writes_all(manager: Manager, managers: list[Manager]) -> bool:
     """Whether a manager stands for the whole object, as one that made it does."""
     body = manager.body
@@ -94,7 +98,7 @@ def writes_all(manager: Manager, managers: list[Manager]) -> bool:
         return False
     if "fieldsV1" not in manager.entry:
         return not made_by_a_person(body)
-    if _DEPLOYS.fullmatch(manager.name):
+    if deploys(manager):
         return bool(manager.content or (manager.paths and len(managers) == 1))
     if (path := pod_path(body)) is not None:
         return _made_the_pods(manager, path)

@@ -78,6 +78,11 @@ class Ref:
         """The kind, with its group unless it is built in."""
         return self.kind if self.built_in or not self.group else f"{self.kind}.{self.group}"
 
+    @property
+    def short(self) -> str:
+        """How a workload's entry names one of its objects."""
+        return f"{self.kind}/{self.name}"
+
     def __str__(self) -> str:
         """Part of resource names, so stored data."""
         return "/".join(part for part in (self.typed, self.namespace, self.name) if part)

@@ -10,6 +10,7 @@ from moorage.kube import marks
 from moorage.kube.field_managers import (
     LAST_APPLIED,
     Manager,
+    deploys,
     has_our_marks,
     made_by_a_person,
     managers_of,
@@ -30,6 +31,7 @@ from moorage.kube.objects import (
 
 _REPLICAS = ("spec", "replicas")
 _MANAGED_BY = "app.kubernetes.io/managed-by"
+_RANCHER_FLEET = "objectset.rio.cattle.io/id"
 # What these render, a person applies.
 _ONLY_RENDER = ("helm", "kustomize", "kubectl", "moorage")
 
@@ -96,6 +98,17 @@ KUBECTL = Owner(Tool.KUBECTL)
 def owner_of(body: Json) -> Owner:
     """The tool that writes the whole object. Of those that nest, the outer one."""
     return _by_reference(body) or _by_marks(body) or _by_manager(body) or _by_label(body) or KUBECTL
+
+
+def release_driver(body: Json) -> Owner | None:
+    """The tool that runs Helm for this object, and would go on writing it."""
+    if (owner := owner_of(body)).tool not in (Tool.HELM, Tool.KUBECTL):
+        return owner
+    if _RANCHER_FLEET in annotations(body):
+        return _named("Rancher Fleet", "deploys it with Rancher Fleet")
+    managers = (each.name for each in managers_of(body) if each.foreign and deploys(each))
+    name = next((each for each in managers if each != "helm"), None)
+    return _named(name, f"writes as the field manager {name}") if name else None
 
 
 @dataclass(frozen=True)
@@ -194,8 +207,9 @@ def _by_marks(body: Json) -> Owner | None:
     if release := tags.get("meta.helm.sh/release-name"):
         home = tags.get("meta.helm.sh/release-namespace", namespace)
         steps = (
-            f"Never run `helm uninstall`. Stop upgrading the release, then make Helm forget it: "
-            f"`kubectl delete secret -n {home} -l owner=helm,name={release}`."
+            f"Never run `helm uninstall`. Give its workload `namespace: {home}` and "
+            f"`helm: {{release: {release}}}`, which parks the release. If no Secret there holds "
+            "it, stop what runs Helm."
         )
         return Owner(Tool.HELM, release, steps)
     # `helm template | kubectl apply` leaves the annotation too.

@@ -15,7 +15,7 @@ _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 _TEXT = {"type": "string"}
 _SECURE = {"type": "object", "properties": {"secure": _TEXT}, "required": ["secure"]}
 _SECRET_KEYS = ("content", "clientSecret", "clientCertificatePassword")
-_ONE_OR_MANY = ("manifests", "clusters", "hold", "allow")
+_ONE_OR_MANY = ("manifests", "clusters", "hold", "allow", "staysManaged", "apiVersions")
 _TYPES = {"text": "string", "list": "array", "map": "object"}
 
 
@@ -66,7 +66,7 @@ def _definitions() -> Json:
         for key, own in definition.get("properties", {}).items():
             if key in _SECRET_KEYS:
                 definition["properties"][key] = _SECURE
-            elif key in _ONE_OR_MANY:
+            elif key in _ONE_OR_MANY or (key == "values" and own.get("type") == "array"):
                 definition["properties"][key] = {"anyOf": [_TEXT, own]}
     return definitions
 

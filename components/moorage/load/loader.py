@@ -16,6 +16,8 @@ class Loader:
     base: Path
     prefix: str
     """What messages put before a path that is relative to `base`."""
+    root: Path
+    """The project's folder."""
     problems: list[Problem] = field(default_factory=list)
 
     def refuse(self, code: Code, subject: str, place: Place, message: str, fix: str) -> None:

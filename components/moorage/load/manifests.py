@@ -10,7 +10,7 @@ from moorage.base.document import Document, KeyPath, parse_documents, read_text
 from moorage.base.problems import Json, Place, Problem, Refused, in_file, refuse_if_any, suggest
 from moorage.kube.objects import BUILT_IN, MAX_REPLICAS, SCALABLE, built_in_kind, dig, pod_path
 
-_SUFFIXES = (".yaml", ".yml", ".json")
+SUFFIXES = (".yaml", ".yml", ".json")
 _NAME = re.compile(r"[^/%\s\x00-\x1f]{1,253}")
 NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 # In Kubernetes' own kinds, these keys have one type wherever they stand.
@@ -50,7 +50,7 @@ def read_objects(path: Path, label: str, wanted_at: Place | None = None) -> list
     """Every object in a file, or in the files below a folder, with lists unpacked."""
     files = [(path, label)]
     if path.is_dir():
-        found = (each for each in sorted(path.rglob("*")) if each.suffix.lower() in _SUFFIXES)
+        found = (each for each in sorted(path.rglob("*")) if each.suffix.lower() in SUFFIXES)
         files = [
             (each, f"{label.rstrip('/')}/{each.relative_to(path)}")
             for each in found
@@ -158,7 +158,10 @@ def _kustomization(document: Document) -> Problem | None:
     if not (by_name or str(version).startswith("kustomize.config.k8s.io/")):
         return None
     message = "This is a kustomization, and the files beside it are not yet what it deploys."
-    fix = f"Save the output of `kubectl kustomize {file.parent}` to a file, and name that file."
+    fix = (
+        "In a workload, name its folder under `kustomize.path`, give `manifests` a path of its "
+        "own, and run `moorage vendor`. As a dump, save the output of `kubectl kustomize`."
+    )
     return in_file("wrong-kind", document.at(), message, fix)
 
 

@@ -19,6 +19,7 @@ from moorage.load.engine_config import with_engine_values
 from moorage.load.loader import Loader
 from moorage.load.odd_spaces import with_odd_spaces
 from moorage.load.project import KEYS, NAMESPACE, Project, config_of
+from moorage.load.releases import ReleaseReader
 from moorage.load.workload_reader import WorkloadReader
 from moorage.model.aks.declared_cluster import AksModel
 from moorage.model.control_plane.plane_config import ControlPlaneConfig
@@ -52,7 +53,7 @@ def load_with_engine(
 
 
 def _load(project: Project, written: Document, config: Document) -> Stack:
-    loader = Loader(project.base, project.label_prefix)
+    loader = Loader(project.base, project.label_prefix, project.root)
     loader.problems += _credentials_in_clear(written)
     try:
         return _StackReader(config, loader).read()
@@ -60,8 +61,21 @@ def _load(project: Project, written: Document, config: Document) -> Stack:
         raise Refused(*with_odd_spaces(error.problems, project.root)) from None
 
 
-def stack_from_arguments(config: Document, base: Path) -> Stack:
-    return _StackReader(config, Loader(base, "")).read()
+def stack_from_arguments(config: Document, base: Path, root: Path | None = None) -> Stack:
+    """`root` is the project's folder, which holds the lock. Default: `base`."""
+    return _StackReader(config, Loader(base, "", root or base)).read()
+
+
+def load_entries(loader: Loader, config: Document) -> list[tuple[Workload, list[str]]]:
+    """Each workload with the clusters that it may reach. No manifest is read."""
+    reader = _StackReader(config, loader)
+    clusters = reader.clusters(loader.entries(reader.block("clusters"), "moorage:clusters"))
+    workloads = reader.workloads().values()
+    refuse_if_any(loader.problems)
+    placer = WorkloadReader(loader, clusters, [], config, ReleaseReader(loader))
+    found = [(each, list(placer.placed(each) or members_of(clusters))) for each in workloads]
+    refuse_if_any(loader.problems)
+    return found
 
 
 @dataclass
@@ -93,7 +107,8 @@ class _StackReader:
         stand_in = ClusterConfig.model_construct(join="push")
         known = {name: clusters.get(name, stand_in) for name in entries}
         policies = self.policies(known)
-        reader = WorkloadReader(loader, known, policies, self.block("secrets"))
+        releases = ReleaseReader(loader)
+        reader = WorkloadReader(loader, known, policies, self.block("secrets"), releases)
         workloads = self.workloads()
         for workload in workloads.values():
             reader.add(workload)
@@ -109,10 +124,11 @@ class _StackReader:
             policies=policies,
             wait_seconds=self.wait_seconds(),
             warnings=self.warnings,
+            releases=releases.releases,
         )
         errors, warnings = judge_files(stack)
         refuse_if_any([*loader.problems, *errors])
-        self.warnings += warnings
+        self.warnings += [*warnings, *dict.fromkeys(releases.warnings)]
         return stack
 
     def block(self, key: str) -> Document:

@@ -7,12 +7,15 @@ from dataclasses import dataclass, field, replace
 from moorage.base.document import Document, KeyPath
 from moorage.base.problems import Json, Problem, Refused, refuse_if_any, suggest
 from moorage.kube.cleaning import content
-from moorage.kube.objects import Ref, built_in_kind, cluster_scoped, dig, pod_path, replicas
+from moorage.kube.objects import Ref, built_in_kind, dig, pod_path, replicas
 from moorage.load.loader import Loader
 from moorage.load.manifests import NAMESPACE_NAME, malformed
+from moorage.load.releases import ReleaseReader
+from moorage.load.scopes import Scopes
+from moorage.model.cluster_differences import ClusterDifferences, is_differences
 from moorage.model.policies.documents import suspended_clusters
 from moorage.model.policies.selection import schedule_of, winning_policy
-from moorage.model.rendering import is_keyed, patch_key, variant
+from moorage.model.rendering import is_keyed, variant
 from moorage.model.stack import Declared, Schedule, Workload, members_of
 from moorage.model.workload_config import ClusterConfig, Placement
 
@@ -31,29 +34,39 @@ class WorkloadReader:
     clusters: dict[str, ClusterConfig]
     policies: list[Document]
     secrets: Document = field(repr=False)
+    releases: ReleaseReader
     objects: dict[Ref, Declared] = field(default_factory=dict)
     namespaces: dict[str, Json] = field(default_factory=dict)
-    _scopes: dict[tuple[str, str], bool] = field(default_factory=dict)
+    _scopes: Scopes = field(default_factory=Scopes)
 
     def add(self, workload: Workload) -> None:
         with self.loader.collecting():
             known_problems = len(self.loader.problems)
-            sources = [*self._manifests(workload), *self._secrets(workload)]
-            placed = self._placed(workload)
+            self.releases.require_rendered(workload)
+            written = self.loader.objects(workload.entry.child("manifests"))
+            documents = [each for each in written if not is_differences(each.data)]
+            sources = [*self._manifests(workload, documents), *self._secrets(workload)]
+            placed = self.placed(workload)
             if len(self.loader.problems) > known_problems or not sources:
                 return
             main = next((each for each in sources if pod_path(each.data) is not None), sources[0])
-            declared = [self._declare(workload, each, placed, each is main) for each in sources]
+            differences = ClusterDifferences.among(written)
+            declared = [
+                self._declare(workload, each, placed, each is main, differences) for each in sources
+            ]
+            if workload.config.helm or workload.config.kustomize:
+                clusters = dict.fromkeys(name for each in declared for name in each.variants)
+                self.releases.add(workload, list(placed or clusters), written)
             refuse_if_any(self._idle_settings(workload, declared))
-            for each in declared:
+            # An object of one cluster's rendering is let go when that cluster leaves.
+            for each in (each for each in declared if each.variants):
                 if (first := self.objects.setdefault(each.ref, each)) is not each:
                     message = f"{each.ref} is also in {first.workload.key}, at {first.place}."
                     fix = "Keep one. What two workloads share is a workload of its own."
                     self.loader.refuse("duplicate-object", str(each.ref), each.place, message, fix)
 
-    def _manifests(self, workload: Workload) -> Iterable[Document]:
-        default = workload.config.namespace
-        if not NAMESPACE_NAME.fullmatch(default):
+    def _manifests(self, workload: Workload, documents: list[Document]) -> Iterable[Document]:
+        if not NAMESPACE_NAME.fullmatch(workload.config.namespace):
             fix = "Use lower-case letters, digits and hyphens."
             raise Refused(
                 Problem(
@@ -64,12 +77,7 @@ class WorkloadReader:
                     fix,
                 )
             )
-        documents = self.loader.objects(workload.entry.child("manifests"))
-        for spec in (
-            d.data.get("spec") for d in documents if d.data["kind"] == "CustomResourceDefinition"
-        ):
-            kind = (str(dig(spec, "group")), str(dig(spec, "names", "kind")))
-            self._scopes[kind] = dig(spec, "scope") == "Cluster"
+        self._scopes.learn(each.data for each in documents)
         whole, kinds = workload.config.cluster_scoped, {Ref.of(d.data).typed for d in documents}
         for index, named in enumerate(whole):
             if documents and (named not in kinds or "." not in named):
@@ -87,12 +95,7 @@ class WorkloadReader:
             elif built_in_kind(body) == "Namespace":
                 self.namespaces[ref.name] = body
             else:
-                guess = cluster_scoped(ref.kind) and (ref.built_in or not ref.namespace)
-                if ref.typed in whole or self._scopes.get((ref.group, ref.kind), guess):
-                    body["metadata"].pop("namespace", None)
-                else:
-                    body["metadata"].setdefault("namespace", default)
-                yield replace(document, data=body)
+                yield replace(document, data=self._scopes.placed(body, workload.config))
 
     def _secrets(self, workload: Workload) -> Iterable[Document]:
         for key, secret in workload.config.secrets.items():
@@ -125,12 +128,14 @@ class WorkloadReader:
             refuse_if_any(malformed(document))
             yield document
 
-    def _placed(self, workload: Workload) -> dict[str, int] | None:
+    def placed(self, workload: Workload) -> dict[str, int] | None:
         """Each cluster of the placement, with its weight."""
         placement, entry = workload.config.placement, workload.entry
         federated = workload.config.mode == "federated"
         for name in workload.config.overrides:
             self._named(name, entry, "overrides", name)
+        for name in workload.config.kustomize.clusters if workload.config.kustomize else ():
+            self._named(name, entry, "kustomize", "clusters", name)
         if placement is None:
             if not federated:
                 fix = "Add `placement: {clusters: [...]}`."
@@ -214,7 +219,12 @@ class WorkloadReader:
         return name in self.clusters
 
     def _declare(
-        self, workload: Workload, source: Document, placed: dict[str, int] | None, is_main: bool
+        self,
+        workload: Workload,
+        source: Document,
+        placed: dict[str, int] | None,
+        is_main: bool,
+        differences: ClusterDifferences,
     ) -> Declared:
         config, ref, policy = workload.config, Ref.of(source.data), None
         template = variant(source.data, config, None, is_main)
@@ -222,6 +232,10 @@ class WorkloadReader:
             policy = self._policy_for(template, workload)
             schedule = schedule_of(policy.data, template, members_of(self.clusters))
             held = suspended_clusters(policy.data, schedule.clusters)
+            if absent := [n for n in schedule.clusters if not differences.reaches(ref, n)]:
+                message = f"This policy would send {ref} to {absent[0]}, whose rendering lacks it."
+                fix = f"Give {workload.key} a `placement`."
+                raise Refused(Problem("no-placement", str(ref), policy.at("spec"), message, fix))
             if not schedule.clusters:
                 message = f"This policy finds no member for {ref}."
                 raise Refused(
@@ -235,29 +249,32 @@ class WorkloadReader:
                 )
         else:
             assert config.placement
+            placed = {name: w for name, w in placed.items() if differences.reaches(ref, name)}
             schedule, held = Schedule(tuple(placed)), config.placement.hold
             if config.placement.weights is not None and replicas(template) is not None:
                 weights = {name: weight for name, weight in placed.items() if weight}
                 schedule = Schedule(tuple(weights), weights)
         variants = {
-            name: self._variant(source, workload, name, is_main)
-            if name in config.overrides
+            name: self._variant(differences.applied(source.data, name), workload, name, is_main)
+            if name in config.overrides or differences.patch(ref, name)
             else template
             for name in schedule.clusters
         }
         waiting = tuple(n for n in schedule.clusters if n in held or self.clusters[n].skip)
-        return Declared(ref, workload, source, template, variants, schedule, waiting, policy)
+        return Declared(
+            ref, workload, source, template, variants, schedule, waiting, policy, differences
+        )
 
-    def _variant(self, source: Document, workload: Workload, cluster: str, is_main: bool) -> Json:
+    def _variant(self, manifest: Json, workload: Workload, cluster: str, is_main: bool) -> Json:
         place = workload.entry.at("overrides", cluster, "patch")
         unscheduled = workload.config.model_copy(update={"scheduling": None})
-        override = workload.config.overrides[cluster]
-        if override.patch:
+        override = workload.config.overrides.get(cluster)
+        if override and override.patch:
             only_patch = override.model_copy(update={"scheduling": None, "replicas": None})
             bare = unscheduled.model_copy(update={"overrides": {cluster: only_patch}})
-            patched = variant(source.data, bare, cluster, is_main)
+            patched = variant(manifest, bare, cluster, is_main)
             refuse_if_any(malformed(Document(patched, place.file, place.line)))
-            if Ref.of(patched) != Ref.of(source.data):
+            if Ref.of(patched) != Ref.of(manifest):
                 raise Refused(
                     Problem(
                         "invalid-value",
@@ -267,7 +284,7 @@ class WorkloadReader:
                         "Remove that.",
                     )
                 )
-        return variant(source.data, workload.config, cluster, is_main)
+        return variant(manifest, workload.config, cluster, is_main)
 
     def _policy_for(self, template: Json, workload: Workload) -> Document:
         chosen = winning_policy((each.data for each in self.policies), template)
@@ -280,7 +297,7 @@ class WorkloadReader:
     def _idle_settings(self, workload: Workload, declared: list[Declared]) -> Iterable[Problem]:
         """A setting that would do nothing is most likely a slip."""
         config, entry = workload.config, workload.entry
-        keys = [patch_key(each.ref) for each in declared]
+        keys = [each.ref.short for each in declared]
         scalable = [each for each in declared if replicas(each.template) is not None]
         runs_pods = any(pod_path(each.template) is not None for each in declared)
         if config.placement and config.placement.weights is not None and not scalable:
@@ -300,6 +317,11 @@ class WorkloadReader:
                 f"{workload.key} runs no pods.",
                 "Remove this.",
             )
+        for index, key in enumerate(config.stays_managed):
+            if key not in keys:
+                message = f'{workload.key} has no object "{key}".'
+                place = entry.at("staysManaged", index)
+                yield Problem("idle-setting", workload.key, place, message, suggest(key, keys))
         for name, override in config.overrides.items():
             block = entry.child("overrides", name)
             for key in override.patch if override.patch and is_keyed(override.patch) else ():

@@ -11,10 +11,6 @@ from moorage.model.stack import Declared
 from moorage.model.workload_config import Override, WorkloadConfig
 
 
-def patch_key(ref: Ref) -> str:
-    return f"{ref.kind}/{ref.name}"
-
-
 def is_keyed(patch: Mapping[str, object]) -> bool:
     """Whether a patch names its objects. No field of an object has a slash in its name."""
     return any("/" in key for key in patch)
@@ -57,7 +53,7 @@ def copies(declared: Declared, shares: Shares | None) -> dict[str, Json]:
 
 def _patch(override: Override, ref: Ref, is_main: bool) -> Json | None:
     if override.patch and is_keyed(override.patch):
-        return override.patch.get(patch_key(ref))
+        return override.patch.get(ref.short)
     return override.patch if is_main else None
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from moorage.base.document import Document
 from moorage.base.findings import AllowList
@@ -11,7 +12,9 @@ from moorage.kube.marks import RETAIN_REPLICAS
 from moorage.kube.objects import Ref, dig, labels, maps_at
 from moorage.kube.writers import scale_target
 from moorage.model.aks.declared_cluster import AksModel
+from moorage.model.cluster_differences import ClusterDifferences
 from moorage.model.control_plane.plane_config import ControlPlaneConfig
+from moorage.model.rendered import Rendering
 from moorage.model.workload_config import ClusterConfig, Mode, OnLeave, WorkloadConfig
 
 
@@ -37,6 +40,34 @@ class Workload:
     def allow(self) -> AllowList:
         return AllowList(self.key, self.config.allow)
 
+    def mode_of(self, ref: Ref) -> Mode:
+        mode = self.config.mode
+        return "managed" if mode == "federated" and ref.short in self.config.stays_managed else mode
+
+
+class ReleaseKey(NamedTuple):
+    cluster: str
+    namespace: str
+    name: str
+
+    @property
+    def id(self) -> tuple[str, str]:
+        return self.namespace, self.name
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name} in {self.cluster}"
+
+
+@dataclass(frozen=True)
+class DeclaredRelease:
+    """A workload's Helm release in one cluster."""
+
+    workload: Workload
+    values: Json | None = field(repr=False)
+    """None if the entry names no file of values."""
+    secret_values: tuple[str, ...]
+    rendering: Rendering | None
+
 
 @dataclass(frozen=True)
 class Declared:
@@ -53,10 +84,11 @@ class Declared:
     """The clusters in which nobody writes it for now."""
     policy: Document | None = None
     """The document in `moorage:policies` that places it, where `placement` does not."""
+    differences: ClusterDifferences = field(default_factory=ClusterDifferences, repr=False)
 
     @property
     def mode(self) -> Mode:
-        return self.workload.config.mode
+        return self.workload.mode_of(self.ref)
 
     @property
     def place(self) -> Place:
@@ -100,6 +132,7 @@ class Stack:
     policies: list[Document]
     wait_seconds: float
     warnings: list[Problem]
+    releases: dict[ReleaseKey, DeclaredRelease]
 
     @cached_property
     def members(self) -> dict[str, Json]:

@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from moorage.base.findings import Risk
-from moorage.base.section import Section
+from moorage.base.section import Names, Section, as_list
 from moorage.kube.objects import MAX_REPLICAS
 from moorage.model.access import KubeconfigSource
 from moorage.model.aks.aks_config import AksConfig
 from moorage.model.control_plane.plane_config import Membership
+from moorage.model.rendered import ChartInputs, HelmConfig, KustomizeConfig
 from moorage.model.scheduling import Scheduling
 
 Mode = Literal["observed", "managed", "federated"]
@@ -25,11 +26,6 @@ def _risk(word: str) -> str:
     return word
 
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-Names = Annotated[list[str], BeforeValidator(_listed)]
 Count = Annotated[int, Field(strict=True, ge=0, le=MAX_REPLICAS)]
 Weight = Annotated[int, Field(strict=True, ge=0, le=2**31)]
 
@@ -59,7 +55,7 @@ class Placement(Section):
         return self
 
 
-class Override(Section):
+class Override(ChartInputs):
     patch: dict[str, Any] | None = None
     replicas: Count | None = None
     scheduling: Scheduling | None = None
@@ -71,20 +67,52 @@ class SecretConfig(Section):
 
 
 class WorkloadConfig(Section):
-    manifests: Annotated[list[Any], BeforeValidator(_listed)] = Field(default_factory=list)
+    manifests: Annotated[list[Any], BeforeValidator(as_list)] = Field(default_factory=list)
     """Paths, or the objects themselves."""
     namespace: str = "default"
     cluster_scoped: Names = Field(default_factory=list)
     """The custom kinds that have no namespace, as `Kind.group`."""
     mode: Mode = "managed"
+    stays_managed: Names = Field(default_factory=list)
+    """The objects, as `Kind/name`, that Karmada does not get when the workload is federated."""
+    helm: HelmConfig | None = None
+    kustomize: KustomizeConfig | None = None
     placement: Placement | None = None
     scheduling: Scheduling | None = None
     overrides: dict[str, Override] = Field(default_factory=dict)
     secrets: dict[str, SecretConfig] = Field(default_factory=dict)
     deletion_policy: Literal["retain", "delete"] = "retain"
-    allow: Annotated[list[Annotated[str, AfterValidator(_risk)]], BeforeValidator(_listed)] = Field(
+    allow: Annotated[list[Annotated[str, AfterValidator(_risk)]], BeforeValidator(as_list)] = Field(
         default_factory=list
     )
+
+    @property
+    def is_rendered(self) -> bool:
+        """Whether `moorage vendor` writes the manifests."""
+        return bool(self.kustomize or (self.helm and self.helm.chart))
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool(self.placement and self.placement.weights is not None)
+
+    @model_validator(mode="after")
+    def _has_one_renderer(self) -> Self:
+        if self.helm and self.kustomize:
+            raise ValueError("keep one of `helm` and `kustomize`.")
+        if self.is_rendered and [type(each) for each in self.manifests] != [str]:
+            raise ValueError("set `manifests` to the one path that `moorage vendor` is to write.")
+        if not self.helm and any(
+            each.model_fields_set & ChartInputs.model_fields.keys()
+            for each in self.overrides.values()
+        ):
+            raise ValueError("`values`, `secretValues` and `version` need a `helm` entry.")
+        return self
+
+    @model_validator(mode="after")
+    def _stays_somewhere(self) -> Self:
+        if self.stays_managed and not self.placement:
+            raise ValueError("`staysManaged` needs a `placement`.")
+        return self
 
     @model_validator(mode="after")
     def _holds_something(self) -> Self:

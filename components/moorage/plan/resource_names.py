@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from moorage.kube.objects import Ref
+from moorage.model.stack import ReleaseKey
 
 
 class Site(StrEnum):
@@ -15,6 +16,8 @@ CONTROL_PLANE = Site.CONTROL_PLANE
 
 RECORD = "fleet/record"
 FINISHED = "fleet/finished"
+RENDERINGS = "fleet/renderings"
+PARKING_PREFIX = "parked/"
 CREDENTIALS = "credentials"
 BARRIER_PREFIX = "federation/release/"
 PRESERVE_PREFIX = "federation/preserve/"
@@ -38,6 +41,10 @@ def tracked(cluster: str, ref: Ref) -> str:
 def read(cluster: str, ref: Ref) -> str:
     """A read under the name of an import would be taken for its replacement."""
     return f"observed/{cluster}/{ref}"
+
+
+def of_release(key: ReleaseKey) -> str:
+    return "/".join(key)
 
 
 def type_of(ref: Ref) -> str:

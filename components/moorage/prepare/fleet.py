@@ -10,6 +10,7 @@ from moorage.base.stack_state import StackState
 from moorage.live.client import Client
 from moorage.live.kubeconfig import resolve_kubeconfig
 from moorage.live.parallel import in_parallel
+from moorage.live.workloads.parking import read_releases
 from moorage.live.workloads.read import read_declared
 from moorage.model.stack import Stack
 from moorage.plan import resource_names
@@ -79,7 +80,8 @@ def plan_fleet(stack: Stack, state: StackState, azure: Azure, dry_runs: bool = T
     )
     pools = {name: each.pools_after for name, each in aks.items()}
     deleted = {name: each.deleted_pools for name, each in aks.items()}
-    facts = Facts(found, found.pop(CONTROL_PLANE, ClusterFacts()), pools, deleted)
+    in_plane, releases = found.pop(CONTROL_PLANE, ClusterFacts()), read_releases(stack, clients)
+    facts = Facts(found, in_plane, pools, deleted, releases=releases)
     inputs, plan = plan_workloads(Inputs(stack, facts, last_run), clients, dry_runs)
     findings = Findings.of(findings, plan.findings)
     if plane.final_kubeconfig:
@@ -93,6 +95,7 @@ def _reached_clusters(stack: Stack, last_run: LastRun) -> set[str]:
     """The clusters that need a kubeconfig. An AKS cluster without workloads needs none."""
     used = {name for declared in stack.objects.values() for name in declared.variants}
     used |= {name for name, _ in (*last_run.record.copies, *last_run.deletable)}
+    used |= {key.cluster for key in last_run.parked}
     used |= {name for name, cluster in stack.clusters.items() if cluster.join}
     # Its provider stays, with fresh credentials for whatever is still to be deleted through it.
     used |= {n for n in stack.clusters if resource_names.provider(n) in last_run.state.entries}

@@ -6,6 +6,7 @@ from dataclasses import replace
 from moorage.base.findings import Finding, Findings, NotChecked
 from moorage.live.client import Client
 from moorage.live.workloads.dry_run import check_control_plane, rehearse
+from moorage.live.workloads.parking import rehearse_parking
 from moorage.live.workloads.read import with_surroundings
 from moorage.model.stack import Stack
 from moorage.plan.resource_names import CONTROL_PLANE
@@ -39,7 +40,8 @@ def plan_workloads(
 def _rehearse_the_rest(
     stack: Stack, plan: Plan, clients: Mapping[str, Client]
 ) -> Iterator[Finding]:
-    """Rehearse what is no copy: new namespaces, templates and policies."""
+    """Rehearse what is no copy: new namespaces, parking, templates and policies."""
+    yield from rehearse_parking(stack, plan.releases, clients)
     namespaces = [
         each for each in plan.writes if each.ref.kind == "Namespace" and each.cluster in clients
     ]

@@ -19,6 +19,7 @@ from moorage.plan.resource_names import (
     BARRIER_PREFIX,
     FOOTPRINT_PREFIX,
     MEMBER_PREFIX,
+    PARKING_PREFIX,
     PRESERVE_PREFIX,
     RELEASE_RESOURCE,
 )
@@ -104,6 +105,11 @@ class _Expected:
             ("delete", resource_names.tracked(s.cluster, s.ref))
             for s in self.plan.steps
             if s.action == "delete" or (isinstance(s, CopyStep) and s.route == "gone")
+        }
+        found |= {
+            (op, PARKING_PREFIX + resource_names.of_release(each.key))
+            for each in self.plan.releases
+            for op in (("delete",) if each.action == "hand back" else ("create", "update"))
         }
         for effect in self.effects:
             own = (

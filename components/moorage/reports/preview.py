@@ -7,6 +7,7 @@ from moorage.base.problems import printable
 from moorage.plan.aks.node_effects import AksChange, aks_label
 from moorage.plan.control_plane.steps import ControlPlanePlan
 from moorage.plan.workloads.steps import Plan
+from moorage.reports.releases import release_notes
 from moorage.reports.rows import Row, handovers, headline, rows_of
 from moorage.reports.text import one_line
 
@@ -17,7 +18,8 @@ def verdict_text(
     plan: Plan, effects: Iterable[AksChange], plane: ControlPlanePlan, findings: Findings
 ) -> str:
     """The verdict in lines, or nothing if nothing changes."""
-    rows, notes = rows_of(plan, effects, plane.evicting_taints), plane.notes
+    rows = rows_of(plan, effects, plane.evicting_taints)
+    notes = [*map(one_line, release_notes(plan)), *plane.notes]
     if not (rows or notes):
         return ""
     changes = [row for row in rows if not row.hands_over]

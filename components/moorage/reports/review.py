@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from moorage.base.findings import Findings
 from moorage.base.problems import Json, Problem, counted
-from moorage.plan.workloads.steps import Step
+from moorage.plan.workloads.steps import Plan, Step
+from moorage.reports.releases import release_notes, releases_as_json
 from moorage.reports.rows import Row, handovers, headline
 from moorage.reports.text import one_line, problem_as_json
 
@@ -24,7 +25,15 @@ class Review:
     findings: Findings
     rows: list[Row] = field(default_factory=list)
     notes: Sequence[str] = ()
-    steps: Sequence[Step] = field(default=(), repr=False)
+    plan: Plan | None = field(default=None, repr=False)
+
+    @property
+    def steps(self) -> Sequence[Step]:
+        return self.plan.steps if self.plan else ()
+
+    @property
+    def release_notes(self) -> list[str]:
+        return release_notes(self.plan) if self.plan else []
 
     @property
     def unchanged(self) -> int:
@@ -38,6 +47,7 @@ def as_json(review: Review) -> Json:
         "changes": [_row_as_json(row) for row in review.rows],
         "unchanged": review.unchanged,
         "controlPlane": review.notes,
+        "releases": releases_as_json(review.plan) if review.plan else [],
         "refusals": [*map(problem_as_json, review.findings.refusals)],
         "warnings": [*map(problem_as_json, review.findings.warnings)],
         "notChecked": review.findings.not_checked,
@@ -50,7 +60,7 @@ def as_markdown(review: Review) -> str:
         "BLOCKED"
         if review.findings.refusals
         else "ready"
-        if review.rows or review.notes
+        if review.rows or review.notes or review.release_notes
         else "no changes"
     )
     summary = f" {headline(review.rows)}." if review.rows else ""
@@ -89,6 +99,8 @@ def _blocks(review: Review) -> Iterator[str]:
         yield "\n| Workload | Cluster | Pods | Effect | Cause |\n| --- | --- | --- | --- | --- |"
     yield from map(_table_row, changes)
     yield from _section("More refusals", [_problem(each) for each in review.findings.refusals[20:]])
+    notes = [text(each.replace(" -> ", " → ")) for each in review.release_notes]
+    yield from _section("Charts and overlays", notes)
     yield from _bars(review.steps)
     yield from _section("Nothing restarts", [*map(text, handovers(review.rows))])
     yield from _section("Control plane", [*map(text, review.notes)])

@@ -30,6 +30,9 @@ class Status:
         found = [("drift", replace(each, fix="")) for each in self.drift]
         found += [each for step in self.plan.steps for each in _findings_of(step)]
         found += self._leftovers()
+        for release in (each for each in self.plan.releases if each.action != "keep"):
+            message = f"The next run would {release.action} the Helm release {release.key}."
+            found.append(("pending", Problem("pending", str(release.key), None, message)))
         for name, health in self.control_plane.member_health.items():
             if health != READY:
                 found.append(

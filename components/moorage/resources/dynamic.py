@@ -12,10 +12,13 @@ from moorage.base.problems import Json, without_traceback
 from moorage.base.stack_state import as_json_text
 from moorage.kube.objects import Ref
 from moorage.live.client import Client
+from moorage.live.letting_go import answers
 from moorage.live.todays_credentials import freshest
-from moorage.live.workloads import let_go
+from moorage.live.workloads import let_go, parking
 from moorage.plan import resource_names
+from moorage.plan.workloads.handover import Handover
 from moorage.plan.workloads.last_run import Barrier
+from moorage.plan.workloads.steps import ReleaseStep
 from moorage.resources.credentials import ACCESS
 
 
@@ -38,11 +41,12 @@ class _ActsOnDeletion(dynamic.ResourceProvider):
             )
 
         with without_traceback():
-            control_plane = client(resource_names.CONTROL_PLANE)
-            assert control_plane
-            self.act(control_plane, client, _props)
+            own = client(_props.get("cluster", resource_names.CONTROL_PLANE))
+            assert own
+            self.act(own, client, _props)
 
-    def act(self, control_plane: Client, members: let_go.Members, props: Json) -> None:
+    def act(self, own: Client, members: let_go.Members, props: Json, /) -> None:
+        """`own` is the resource's cluster, or else the control plane."""
         raise NotImplementedError
 
 
@@ -55,6 +59,15 @@ class GateProvider(_ActsOnDeletion):
 class PreserveProvider(_ActsOnDeletion):
     def act(self, control_plane: Client, members: let_go.Members, props: Json) -> None:
         let_go.keep_copies(control_plane, Ref(**props["object"]), members, props["waitSeconds"])
+
+
+class ParkingProvider(_ActsOnDeletion):
+    def act(self, cluster: Client, _members: let_go.Members, props: Json) -> None:
+        if answers(cluster):
+            release = (props["namespace"], props["release"])
+            parking.hand_back(
+                cluster, release, Handover.from_text(props["handover"]), props["stack"]
+            )
 
 
 class BarrierResource(dynamic.Resource, module="moorage", name="ReleaseGate"):
@@ -90,6 +103,22 @@ class Preserve(dynamic.Resource, module="moorage", name="Preserve"):
             PreserveProvider(),
             f"{resource_names.PRESERVE_PREFIX}{ref}",
             *_sealed(props, access, seconds, opts),
+        )
+
+
+class Parking(dynamic.Resource, module="moorage", name="Parking"):
+    """Hands a release back to Helm. It is stored before the release is parked."""
+
+    def __init__(
+        self, step: ReleaseStep, stack: str, kubeconfig: Json, opts: pulumi.ResourceOptions
+    ) -> None:
+        key, sealed = step.key, pulumi.ResourceOptions(additional_secret_outputs=["handover"])
+        props: Json = {"cluster": key.cluster, "namespace": key.namespace, "release": key.name}
+        props |= {"stack": stack, "handover": pulumi.Output.secret(step.handover.as_text())}
+        super().__init__(
+            ParkingProvider(),
+            resource_names.PARKING_PREFIX + resource_names.of_release(key),
+            *_sealed(props, {key.cluster: kubeconfig}, 0, opts.merge(sealed)),
         )
 
 

@@ -64,7 +64,7 @@ class Fleet(pulumi.ComponentResource):
         with as_run_errors():
             mark_config_secrets()
             config = Document(whole_numbers(_plain(settings)), f"Fleet {name}")
-            stack = stack_from_arguments(config, _root() / args.get("base", "."))
+            stack = stack_from_arguments(config, _root() / args.get("base", "."), _root())
             self._build(name, stack, opts)
 
     @classmethod

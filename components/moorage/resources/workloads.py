@@ -18,10 +18,11 @@ from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.steps import Phase, Tracking
 from moorage.prepare.fleet import FleetPlan
 from moorage.resources.actions import Dependency, after, on_failure, reporter
-from moorage.resources.dynamic import BarrierResource, Preserve
+from moorage.resources.dynamic import BarrierResource, Parking, Preserve
 from moorage.resources.sealing import with_secrets_sealed
 
 _IDENTITY = ("apiVersion", "kind", "metadata")
+_REMEMBERED = {"chart", "version", "digest", "values", "crds", "secrets"}
 
 
 def _sealed(body: Json) -> Json:
@@ -56,8 +57,12 @@ class Workloads:
         run = Execution(
             self.fleet.inputs.stack, self.plan, rollout, self.fleet.control_plane.kubeconfig is None
         )
-        self.members = list(members)
-        done = self._after([*prerequisites, self._record()], watch.start)
+        parked = [each for each in self.plan.releases if each.action != "hand back"]
+        stack, kubeconfigs = self.plan.record.stack, self.fleet.kubeconfigs
+        parkings = [Parking(e, stack, kubeconfigs[e.key.cluster], self._child()) for e in parked]
+        # What a template depends on is deleted after it: Helm returns once Karmada has let go.
+        self.members = [*members, *parkings]
+        done = self._after([*prerequisites, *parkings, self._record()], watch.start)
         for phase in Phase:
             ready = self._after([done], partial(run.start, phase))
             tracked = (each for each in self.plan.resources if each.phase == phase)
@@ -77,6 +82,14 @@ class Workloads:
         if self.plan.record.run and self.plan.record.copies:
             last = self._child(depends_on=over)
             pulumi.Stash(resource_names.FINISHED, input=self.plan.record.run, opts=last)
+        if parked:
+            renderings = {
+                resource_names.of_release(each.key): each.after.model_dump(include=_REMEMBERED)
+                for each in parked
+            }
+            pulumi.Stash(
+                resource_names.RENDERINGS, input=renderings, opts=self._child(depends_on=over)
+            )
         return over
 
     def _record(self) -> pulumi.Output[Any]:

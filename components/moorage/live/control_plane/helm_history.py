@@ -1,11 +1,7 @@
 """Helm's records of our releases, after a killed run or a lost state."""
 
-import base64
-import gzip
-import json
-
 from moorage.base.problems import Json
-from moorage.kube import karmada_api
+from moorage.kube import helm, karmada_api
 from moorage.kube.objects import Ref, dig, labels
 from moorage.live.client import Client
 from moorage.plan.control_plane import certificates as certs
@@ -23,11 +19,8 @@ def clear_the_way(client: Client, release: str, tracked: bool) -> None:
 
 def keys_in_release(host: Client) -> certs.Keys:
     """The CA of a release that moorage installed, and the key that signs its tokens."""
-    for record in sorted(
-        _records(host, karmada_api.RELEASE), key=lambda r: -int(labels(r).get("version", 0))
-    ):
-        packed = dig(host.read(Ref.of(record)), "data", "release") or ""
-        release = json.loads(gzip.decompress(base64.b64decode(base64.b64decode(packed))))
+    for record in sorted(_records(host, karmada_api.RELEASE), key=helm.revision_of, reverse=True):
+        release = helm.unpack(host.read(Ref.of(record)) or record)
         own = dig(release, "config", "certs", "custom")
         if own and dig(release, "config", "apiServer", "podAnnotations", "moorage/certificates"):
             return {

@@ -4,12 +4,12 @@ from moorage.base.findings import Findings
 from moorage.base.problems import refuse_if_any
 from moorage.kube import marks
 from moorage.kube.objects import labels
-from moorage.live.workloads import holds, write
+from moorage.live.workloads import holds, parking, write
 from moorage.live.workloads.dry_run import check_control_plane
 from moorage.live.workloads.rollout import Rollout
 from moorage.model.stack import Stack
 from moorage.plan.resource_names import CONTROL_PLANE
-from moorage.plan.workloads.steps import WRITING, Phase, Plan, Step
+from moorage.plan.workloads.steps import WRITING, Phase, Plan, ReleaseStep, Step
 
 
 class Execution:
@@ -25,6 +25,8 @@ class Execution:
         if phase == Phase.POLICIES and plan.barrier and self.plane_is_new:
             found = Findings.of(check_control_plane(self.stack, plan, self.clients[CONTROL_PLANE]))
             refuse_if_any(found.refusals)
+        for release in self._to_park() if phase == Phase.POLICIES else ():
+            parking.recheck(release, self.clients[release.key.cluster])
         if phase == Phase.SHRINKING:
             leaving = {step.ref for step in plan.steps if step.phase == Phase.LEAVING}
             self.rollout.wait_for_schedule(leaving & plan.placements.keys())
@@ -48,6 +50,11 @@ class Execution:
         self.rollout.wait_for(steps, "the workloads")
         if phase == Phase.LEAVING:
             write.remove_stack_marks(self.plan.steps, self.plan.record.stack, self.clients)
+            for release in self._to_park():
+                parking.park(release, self.clients[release.key.cluster], self.plan.record.stack)
+
+    def _to_park(self) -> list[ReleaseStep]:
+        return [each for each in self.plan.releases if each.action == "park"]
 
     def _steps(self, phase: Phase) -> list[Step]:
         return [step for step in self.plan.steps if step.phase == phase and step.awaited]

@@ -59,11 +59,12 @@ def list_in(
     kind: str,
     namespaces: Collection[str],
     metadata_only: bool = False,
+    selector: str | None = None,
 ) -> list[Json]:
     named = "" not in namespaces and client.namespaced(version, kind)
     if not named or len(namespaces) > _FEW_NAMESPACES:
         try:
-            found = client.list(version, kind, metadata_only=metadata_only)
+            found = client.list(version, kind, None, selector, metadata_only=metadata_only)
         except ApiError as error:
             # An identity may have rights in its own namespaces only.
             if error.status != 403 or not named:
@@ -75,7 +76,7 @@ def list_in(
     return [
         each
         for namespace in sorted(namespaces)
-        for each in client.list(version, kind, namespace, metadata_only=metadata_only)
+        for each in client.list(version, kind, namespace, selector, metadata_only=metadata_only)
     ]
 
 

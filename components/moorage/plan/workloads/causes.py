@@ -34,8 +34,11 @@ def place_of(declared: Declared, cluster: str, difference: Difference | None) ->
             if declared.policy
             else entry.at("placement", "weights", cluster)
         )
-    if cluster in declared.variants and own != common:
-        override = declared.workload.config.overrides[cluster]
+    override = declared.workload.config.overrides.get(cluster)
+    rendered = dig(declared.differences.applied(declared.source.data, cluster), *path)
+    if (patch := declared.differences.patch(declared.ref, cluster)) and own == rendered != common:
+        return patch.at()
+    if override and cluster in declared.variants and own != common:
         by_rule = override.scheduling and is_about_nodes(difference)
         by_count = path == ("spec", "replicas") and override.replicas is not None
         return entry.at(

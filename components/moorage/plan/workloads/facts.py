@@ -1,12 +1,14 @@
 """What is live: the plan's second input."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from moorage.base.problems import Json
-from moorage.kube.objects import Ref
+from moorage.kube import helm
+from moorage.kube.objects import Ref, labels
+from moorage.model.stack import ReleaseKey
 from moorage.plan.resource_names import CONTROL_PLANE
 
 BINDING_API = "work.karmada.io/v1alpha2"
@@ -49,6 +51,26 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class ReleaseFacts:
+    """Helm's records of one release in one cluster."""
+
+    records: Sequence[Json] = field(default=(), repr=False)
+    """Their metadata, oldest first."""
+    listed: Sequence[Ref] = ()
+    """What the last revision's manifest lists. Empty once the release is parked."""
+    forbidden: bool = False
+
+    @property
+    def revision(self) -> int:
+        return max(map(helm.revision_of, self.records), default=0)
+
+    @property
+    def is_parked(self) -> bool:
+        hidden = all(labels(each)["owner"] == helm.PARKED for each in self.records)
+        return hidden and any(helm.revision_of(each) <= 1 for each in self.records)
+
+
+@dataclass(frozen=True)
 class Facts:
     clusters: Mapping[str, ClusterFacts]
     """Those that were read: not the skipped ones, nor those without workloads."""
@@ -58,6 +80,7 @@ class Facts:
     """For each AKS cluster, its pools once the run is over."""
     deleted_pools: Mapping[str, list[str]] = field(default_factory=dict)
     answers: Mapping[tuple[str, Ref], Answer] = field(default_factory=dict)
+    releases: Mapping[ReleaseKey, ReleaseFacts] = field(default_factory=dict)
 
     def live(self, cluster: str, ref: Ref) -> Json | None:
         facts = self.plane if cluster == CONTROL_PLANE else self.clusters.get(cluster)

@@ -13,6 +13,7 @@ from moorage.kube.writers import KUBECTL, Tool, owner_of
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.causes import for_fingerprint, place_of
 from moorage.plan.workloads.guard_controllers import guard_controllers
+from moorage.plan.workloads.guard_releases import will_be_parked
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.steps import CopyStep
 from moorage.plan.workloads.vanished import guard_vanished
@@ -60,7 +61,8 @@ def _other_owner(inputs: Inputs, step: CopyStep, live: Json) -> Iterator[Finding
         step.mode == "federated"
         and (marks.REVISION in labels(live) or inputs.facts.live(CONTROL_PLANE, step.ref))
     )
-    if owner != KUBECTL and not (owner.tool is Tool.KARMADA and ours):
+    lets_go = ours if owner.tool is Tool.KARMADA else will_be_parked(inputs, step.cluster, live)
+    if owner != KUBECTL and not lets_go:
         message = f"{owner} writes {step.label}, and two writers would undo each other."
         fix = f"Use `mode: observed`, or make it let go first. {owner.letting_go}"
         problem = step.refusal("other-owner", workload.entry.at("mode"), message, fix)

@@ -7,7 +7,10 @@ from functools import cached_property
 from moorage.base.problems import Json
 from moorage.base.stack_state import Entry, StackState
 from moorage.kube.objects import Ref
+from moorage.model.rendered import Rendering
+from moorage.model.stack import ReleaseKey
 from moorage.plan import resource_names
+from moorage.plan.workloads.handover import Handover
 from moorage.plan.workloads.record import Key, Record
 
 
@@ -65,6 +68,20 @@ class LastRun:
         )
         marked = ((each["cluster"], Ref(**each["object"])) for each in inputs)
         return frozenset((*marked, *(key for one in self.barriers for key in one.deletions)))
+
+    @cached_property
+    def parked(self) -> dict[ReleaseKey, Handover]:
+        """The releases that go back to Helm when their resource leaves the state."""
+        return {
+            ReleaseKey(*name.split("/")): Handover.from_text(entry.outputs["handover"])
+            for name, entry in self._under(resource_names.PARKING_PREFIX)
+        }
+
+    @cached_property
+    def renderings(self) -> dict[ReleaseKey, Rendering]:
+        """What each parked release was made from, when a run last finished."""
+        stored = self.state.input_of(resource_names.RENDERINGS) or {}
+        return {ReleaseKey(*k.split("/")): Rendering.model_validate(v) for k, v in stored.items()}
 
     def entry(self, cluster: str, ref: Ref) -> Entry | None:
         return self.state.entries.get(resource_names.tracked(cluster, ref))

@@ -24,6 +24,7 @@ from moorage.plan.workloads.guard_foreign_policies import guard_one_change, guar
 from moorage.plan.workloads.guard_modes import guard_modes
 from moorage.plan.workloads.guard_needs import guard_needs, missing_namespaces
 from moorage.plan.workloads.guard_nodes import guard_nodes
+from moorage.plan.workloads.guard_releases import guard_observed_releases, guard_release
 from moorage.plan.workloads.guard_values import guard_values
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.moves import guard_holds, in_order, move_writes, transition_of
@@ -31,6 +32,7 @@ from moorage.plan.workloads.ownership import guard_copy_owner
 from moorage.plan.workloads.pod_effects import guard_outage, with_verdict
 from moorage.plan.workloads.progress import record_copies, resumed, with_intents
 from moorage.plan.workloads.record import Record
+from moorage.plan.workloads.releases import plan_releases
 from moorage.plan.workloads.shared_policies import (
     Shared,
     changing_documents,
@@ -136,8 +138,11 @@ def finish(inputs: Inputs, plan: Plan) -> Plan:
     )
     steps = tuple(with_verdict(resumed(step), around.get(step.cluster)) for step in answered)
     copies = [step for step in steps if isinstance(step, CopyStep) and step.cluster in around]
+    releases = tuple(plan_releases(inputs, steps, plan.record.copies))
     findings = Findings.of(
         plan.findings,
+        *(guard_release(inputs, each) for each in releases),
+        guard_observed_releases(inputs),
         guard_needs(inputs, steps),
         *(guard_copy_owner(inputs, step) for step in steps),
         *(guard_nodes(step, around[step.cluster]) for step in copies),
@@ -150,6 +155,7 @@ def finish(inputs: Inputs, plan: Plan) -> Plan:
         plan,
         steps=steps,
         writes=writes,
+        releases=releases,
         record=inputs.last_run.record.followed_by(
             with_intents(plan.record.copies, steps), _in_words(writes), inputs.stack_name
         ),

@@ -10,9 +10,11 @@ from moorage.base.findings import Findings
 from moorage.base.problems import Json, Place, Problem
 from moorage.kube.comparing import Difference
 from moorage.kube.objects import Ref, pod_path
-from moorage.model.stack import Declared
+from moorage.model.rendered import Rendering
+from moorage.model.stack import Declared, ReleaseKey
 from moorage.model.workload_config import Mode
 from moorage.plan.resource_names import CONTROL_PLANE
+from moorage.plan.workloads.handover import Handover
 from moorage.plan.workloads.last_run import Barrier
 from moorage.plan.workloads.record import Key, Record, RecordedCopy
 
@@ -136,6 +138,29 @@ class RemovalStep(Step):
 
 
 @dataclass(frozen=True)
+class ReleaseStep:
+    """What becomes of one Helm release in one cluster."""
+
+    key: ReleaseKey
+    workload: str
+    action: Literal["park", "keep", "hand back"]
+    handover: Handover
+    before: Rendering
+    """That of the last run that finished."""
+    after: Rendering
+    event: Literal["install", "upgrade"] | None = None
+    """What Helm would call this run."""
+
+    @property
+    def skipped_hooks(self) -> list[str]:
+        return self.after.hooks_at(self.event) if self.event else []
+
+    @property
+    def newer_crds(self) -> list[str]:
+        return self.after.crds_since(self.before) if self.event == "upgrade" else []
+
+
+@dataclass(frozen=True)
 class Tracking:
     """One resource of Pulumi's."""
 
@@ -201,6 +226,7 @@ class Plan:
     """Templates whose deletion would not leave their copies alone, with the held clusters."""
     placements: Mapping[Ref, Json]
     """For each template, the spec of the policy that its binding has to follow."""
+    releases: Sequence[ReleaseStep] = ()
 
     @property
     def holds_before_writing(self) -> dict[Ref, Sequence[str]]:

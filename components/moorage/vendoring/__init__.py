@@ -1,0 +1,1 @@
+"""`vendor`: render charts and overlays into the files."""

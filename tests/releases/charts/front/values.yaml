@@ -1,0 +1,4 @@
+replicas: 2
+tag: "1"
+greeting: hello
+extra: false

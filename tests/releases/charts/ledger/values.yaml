@@ -1,0 +1,4 @@
+replicas: 2
+region: none
+mail:
+  password: ""
