@@ -6,6 +6,8 @@ from dataclasses import replace
 import yaml
 
 from sandbox.api import kubeconfig, new
+from tests.releases.support import CHARTS, listed, upgrade
+from tests.support.codes import caused
 from tests.support.objects import changed, config_map, deployment, service
 from tests.support.projects import ROOT
 
@@ -66,5 +68,28 @@ def test_the_example_roles_are_enough(box, fleet, place, tmp_path):
         grant(west, "writer", ns, everywhere=False)
         assert "Receipt: 0 pods kept, 2 restarted, 2 started" in fleet.up().text
         fleet.assert_settled()
+    finally:
+        west.delete(reader)
+
+
+def test_without_secrets_a_release_is_previewed_and_not_taken(box, plain, place, tmp_path):
+    ns, west = place.namespace, box.cluster("west")
+    upgrade(west, ns, "front", CHARTS / "front")
+    place.settle()
+    plain.discover(ns, contexts=["west"])
+    plain.clusters["west"] = sign_in(west, ns, tmp_path)
+    reader = grant(west, "reader", ns, everywhere=True)
+    try:
+        custom = [f"--skip={each['spec']['names']['kind']}" for each in west.list(*DEFINITIONS)]
+        plain.config["clusters"] = {"west": plain.clusters["west"]}
+        review = plain.report("review")
+        assert [each["action"] for each in review["releases"]] == ["park"]
+        assert "Helm's records in west" in " ".join(review["notChecked"])
+        assert "Secret" in caused("forbidden", plain.refused())
+        assert set(listed(west, ns)) == {"front"}
+        plain.workloads = {}
+        found = plain.moorage("discover", "-n", ns, *custom)
+        assert "its Helm releases" in caused("not-taken", found.stderr)
+        assert "observed" in found.stdout
     finally:
         west.delete(reader)

@@ -142,3 +142,12 @@ def test_a_version_that_was_published_again_is_refused(workload):
 def test_a_rendering_that_cannot_be_committed(workload, first, second, said):
     with raises("render-failed", said, Refused):
         settle(workload, Rendered("helm", first, second, stand_ins=("stand-in",)), {})
+
+
+@pytest.mark.parametrize("args", [["--new", "--token={}"], ["--new", "-v", "--token={}"]])
+def test_a_volatile_item_that_has_moved_keeps_its_whole_list(workload, args):
+    first, second = (changed(WEB, args=[e.format(token) for e in args]) for token in "ab")
+    old = changed(WEB, args=["--token=runs", "-v"])
+    settled = settle(workload, Rendered("helm", [first], [second]), {Ref.of(old): old})
+    assert settled.objects[Ref.of(old)]["spec"] == old["spec"]
+    assert settled.volatile == ["Deployment/web spec.template.spec.containers[web].args"]

@@ -78,14 +78,16 @@ def test_four_charts_from_discovery_to_destroy(box, fleet, place, releases):
     }
     assert fleet.workloads["gate"]["staysManaged"] == [f"ValidatingWebhookConfiguration/{ns}-gate"]
 
+    # This one goes from Helm straight to Karmada.
+    fleet.workloads["dials"]["mode"] = "observed"
     assert f"The release {ns}/front is parked" in fleet.moorage("review").stdout
     writes = Counter(each["resource"] for each in place.writes())
     fleet.up()
-    assert Counter(each["resource"] for each in place.writes()) - writes == {"secrets": 8}
-    assert listed(west, ns) == {}
+    assert Counter(each["resource"] for each in place.writes()) - writes == {"secrets": 6}
+    assert set(listed(west, ns)) == {"dials"}
     fleet.assert_settled()
 
-    fleet.workloads["dials.charts.example.org"] |= {"mode": "federated"}
+    fleet.workloads["dials.charts.example.org"]["mode"] = "federated"
     fleet.allow(fleet.moorage("review", code=1).stdout)
     for key, entry in fleet.workloads.items():
         entry["mode"] = "federated"
@@ -93,8 +95,16 @@ def test_four_charts_from_discovery_to_destroy(box, fleet, place, releases):
             entry["helm"]["chart"] = f"charts/{copy_chart(key, stacks / 'charts').name}"
     assert "checksum/secret" in fleet.moorage("vendor").stdout
     fleet.up()
-    assert len(place.marked()) == 12
+    assert (len(place.marked()), listed(west, ns)) == (12, {})
     assert (without_records(place.identity()), releases()) == (before, webhooks)
+
+    crd = new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "dials.charts.example.org")
+    stray, defined = copy_chart("dials", fleet.folder / "stray"), west.read(crd)["spec"]
+    with editing(stray / "crds/dials.yaml") as other:
+        other["spec"]["names"]["shortNames"] = ["dl"]
+    with pytest.raises(SandboxError, match="already exists"):
+        upgrade(west, ns, "dials", stray)
+    assert west.read(crd)["spec"] == defined
 
     # A bump of one chart, and other values for one cluster of a second, which has a hook.
     copy_chart("front", stacks / "charts", "1.1.0")

@@ -63,8 +63,8 @@ def pack(release: Json) -> Json:
 def documents_in(manifest: str, label: str) -> Iterator[Document]:
     """What a chart rendered. Helm lets a key stand twice, and takes the last."""
     for each in parse_documents(manifest, label, repeats=True):
-        items = dig(each.data, "items") if dig(each.data, "kind") == "List" else None
-        if isinstance(items, list):
+        items = dig(each.data, "items")
+        if isinstance(items, list) and str(dig(each.data, "kind")).endswith("List"):
             yield from (each.child("items", index) for index in range(len(items)))
         else:
             yield each

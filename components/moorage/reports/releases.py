@@ -71,7 +71,7 @@ def _chart(release: ReleaseStep) -> Iterator[str]:
         yield f"Chart {after.chart} {before.version or '?'} -> {after.version}."
     elif before.digest not in ("", after.digest):
         yield f"Chart {after.chart} changes within {after.version}."
-    if before.values != after.values:
+    if before.values not in ("", after.values):
         yield "Its values change."
 
 

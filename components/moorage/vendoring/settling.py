@@ -2,8 +2,9 @@
 
 import base64
 import json
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from moorage.base.document import KeyPath
@@ -19,6 +20,7 @@ from moorage.plan.workloads.drift import overlapping
 from moorage.vendoring.programs import Rendered
 
 Objects = Mapping[Ref, Json]
+_POSITION = re.compile(r"\[[0-9]+\]")
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,8 @@ def settle(workload: Workload, rendered: Rendered, committed: Objects) -> Settle
         if built_in_kind(body) == "Secret":
             settled.secrets[str(ref)] = _stable_digest(workload, body, second[ref])
             continue
-        volatile = differences(body, second[ref])
-        settled.volatile.extend(f"{ref.short} {each.field}" for each in volatile)
+        volatile = [*map(_with_its_list, differences(body, second[ref]))]
+        settled.volatile.extend(dict.fromkeys(f"{ref.short} {each.field}" for each in volatile))
         old = committed.get(ref)
         own = _with_committed(workload, body, old, volatile) if old else body
         if old and ref in autoscaled and (count := replicas(old)) is not None:
@@ -64,6 +66,11 @@ def _placed(workload: Workload, rendered: Rendered, bodies: list[Json]) -> dict[
         release = (config.namespace, config.helm.release) if config.helm else None
         found[Ref.of(body)] = helm.marked(body, release) if release else body
     return found
+
+
+def _with_its_list(volatile: Difference) -> Difference:
+    """An item without a name may move in the next rendering, so its whole list is kept."""
+    return replace(volatile, field=_POSITION.split(volatile.field)[0])
 
 
 def _with_committed(workload: Workload, body: Json, old: Json, volatile: list[Difference]) -> Json:
