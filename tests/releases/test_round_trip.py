@@ -98,14 +98,6 @@ def test_four_charts_from_discovery_to_destroy(box, fleet, place, releases):
     assert (len(place.marked()), listed(west, ns)) == (12, {})
     assert (without_records(place.identity()), releases()) == (before, webhooks)
 
-    crd = new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "dials.charts.example.org")
-    stray, defined = copy_chart("dials", fleet.folder / "stray"), west.read(crd)["spec"]
-    with editing(stray / "crds/dials.yaml") as other:
-        other["spec"]["names"]["shortNames"] = ["dl"]
-    with pytest.raises(SandboxError, match="already exists"):
-        upgrade(west, ns, "dials", stray)
-    assert west.read(crd)["spec"] == defined
-
     # A bump of one chart, and other values for one cluster of a second, which has a hook.
     copy_chart("front", stacks / "charts", "1.1.0")
     fleet.workloads["front"]["helm"]["version"] = "1.1.0"
@@ -228,3 +220,24 @@ def test_a_release_that_helm_upgrades_during_the_run_is_not_parked(box, plain, p
     assert listed(west, ns) == {}
     plain.succeed("destroy")
     assert listed(west, ns) == {"front": (2, "front-1.0.0")}
+
+
+@pytest.mark.parametrize(("version", "applies"), [(OLDER_HELM, False), (HELM, True)])
+def test_helm_4_applies_a_charts_crds_before_parking_stops_it(
+    box, place, tmp_path, version, applies
+):
+    """The limit that docs/helm.md states."""
+    ns, west, chart = place.namespace, box.cluster("west"), copy_chart("dials", tmp_path)
+    crd = new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "dials.charts.example.org")
+    upgrade(west, ns, "dials", chart, program=ensure_helm(version))
+    try:
+        west.kubectl(
+            "label", "secret", "-n", ns, "-l", "owner=helm", "owner=moorage", "--overwrite"
+        )
+        with editing(chart / "crds/dials.yaml") as newer:
+            newer["spec"]["names"]["shortNames"] = ["dl"]
+        with pytest.raises(SandboxError, match="already exists"):
+            upgrade(west, ns, "dials", chart, program=ensure_helm(version))
+        assert ("shortNames" in west.read(crd)["spec"]["names"]) == applies
+    finally:
+        west.kubectl("delete", "crd", crd["metadata"]["name"])
