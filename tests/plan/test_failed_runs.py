@@ -9,7 +9,7 @@ import pytest
 from moorage.kube.objects import Ref, with_metadata
 from moorage.plan.control_plane.steps import ControlPlanePlan
 from moorage.plan.resource_names import FINISHED, RECORD
-from moorage.plan.workloads.record import version_of
+from moorage.plan.workloads.record import Intent, RecordedCopy, version_of
 from moorage.reports.status import Status
 from sandbox.api import new
 from tests.plan.world import World
@@ -255,6 +255,14 @@ def test_skipping_the_cluster_with_the_autoscaler_resets_no_count(world):
     world.store("east", with_spec(world.live["east"][REF], replicas=5))
     world.clusters["west"]["skip"] = True
     assert actions(world) == {}
+
+
+def test_new_content_at_the_old_size_is_found_as_the_new_content():
+    old, new = with_spec(WEB, replicas=3), changed(WEB, image="web:2")
+    found = RecordedCopy(new, "federated", intent=Intent([old])).as_found(
+        with_spec(new, replicas=3)
+    )
+    assert (found.body, found.progress) == (new, "written")
 
 
 def as_format_1(world, **more):

@@ -88,7 +88,7 @@ class RecordedCopy:
         if not (live and self.intent):
             return self
         known = [*self.intent.earlier, self.body]
-        body = min(known, key=lambda each: len(differences(each, live)))
+        body = min(known, key=lambda each: _distance(each, live))
         return replace(
             self,
             body=body,
@@ -169,6 +169,12 @@ def version_of(live: Json) -> str:
     meta = live["metadata"]
     edition = meta.get("generation") or meta.get("resourceVersion")
     return fingerprint([meta.get("uid"), edition, content(live)], 12)
+
+
+def _distance(body: Json, live: Json) -> tuple[int, int]:
+    """The count only breaks a tie, since a move gives a copy its content before its size."""
+    found = differences(body, live)
+    return sum(each.path != ("spec", "replicas") for each in found), len(found)
 
 
 def _row(copy: RecordedCopy) -> Json:
