@@ -4,6 +4,7 @@ runtime:
   name: python
   options:
     virtualenv: .venv
+requiredPulumiVersion: ">=3.219.0"
 stackConfigDir: stacks
 config:
   # Without this, a slip would reach whichever cluster kubectl points at.

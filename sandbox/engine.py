@@ -163,16 +163,17 @@ class Engine:
         args: Sequence[str] = (),
         on_line: OnLine | None = None,
         checkpoints: bool = True,
+        env: Mapping[str, str] | None = None,
     ) -> Result:
         """Run the project in `cwd`, creating the stack if it is absent.
 
         `plain` chooses between Pulumi's Python language host and an inline program. Default: the
         language host if it is on PATH. `args` are further flags for `pulumi`. Without
-        `checkpoints`, the state is written only at the end.
+        `checkpoints`, the state is written only at the end. `env` has more variables.
         """
         cwd = cwd.resolve()
         # The engine hides --event-log among its debug commands.
-        env = {**self.env, "PULUMI_DEBUG_COMMANDS": "true", "GOGC": "400"}
+        env = {**self.env, **(env or {}), "PULUMI_DEBUG_COMMANDS": "true", "GOGC": "400"}
         env |= {} if checkpoints else {"PULUMI_SKIP_CHECKPOINTS": "true"}
         if plain is None:
             plain = shutil.which(LANGUAGE_HOST, path=env["PATH"]) is not None

@@ -185,6 +185,10 @@ LINTER = Recipe(
     partial(_conda, ["actionlint=1.7"]),
     any_version=True,
 )
+SHELL_TOOLS = Recipe(
+    "shell-tools", ("curl", "jq"), "10 seconds", partial(_conda, ["curl", "jq"]), any_version=True
+)
+"""A CI service's runner has these."""
 
 
 def _ensure(recipe: Recipe) -> dict[str, Path]:
@@ -213,6 +217,8 @@ def ensure_helm(version: str) -> Path:
 def ensure_programs(*names: str) -> dict[str, Path]:
     """The path of each program, by name. Default: all that the sandbox needs."""
     wanted = (
-        [r for r in (*RECIPES, NODE, LINTER) if set(names) & set(r.programs)] if names else RECIPES
+        [r for r in (*RECIPES, NODE, LINTER, SHELL_TOOLS) if set(names) & set(r.programs)]
+        if names
+        else RECIPES
     )
     return {name: path for recipe in wanted for name, path in _ensure(recipe).items()}

@@ -1,12 +1,18 @@
-# Copy to .github/workflows/. docs/pipelines.md lists the variables and secrets that it reads.
+# Written by `moorage pipeline`, which updates this file for as long as it has this line.
 name: fleet
 
 on:
   pull_request:
+    branches: ["main"]
   push:
-    branches: [main]
+    branches: ["main"]
   schedule:
     - cron: "17 3 * * *"
+  workflow_dispatch:
+    inputs:
+      fingerprints:
+        description: STACK=FINGERPRINT for each stack, with spaces between
+        type: string
 
 permissions:
   contents: read
@@ -15,25 +21,14 @@ permissions:
 
 jobs:
   review:
-    if: github.event_name == 'pull_request'
+    # A pull request's code runs with the stack's secrets, so a fork's never does.
+    if: github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name == github.repository
     strategy:
       fail-fast: false
       matrix:
-        stack: [dev, prod]
+        stack: ["dev", "prod"]
     uses: ./.github/workflows/stack.yml
     with: {stack: "${{ matrix.stack }}", task: review}
-    secrets: inherit
-
-  dev:
-    if: github.event_name == 'push'
-    uses: ./.github/workflows/stack.yml
-    with: {stack: dev, task: up}
-    secrets: inherit
-
-  prod:
-    needs: dev
-    uses: ./.github/workflows/stack.yml
-    with: {stack: prod, task: up}
     secrets: inherit
 
   drift:
@@ -41,7 +36,20 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        stack: [dev, prod]
+        stack: ["dev", "prod"]
     uses: ./.github/workflows/stack.yml
     with: {stack: "${{ matrix.stack }}", task: drift}
+    secrets: inherit
+
+  up_1_dev:
+    if: github.ref == 'refs/heads/main' && (github.event_name == 'push' || github.event_name == 'workflow_dispatch')
+    uses: ./.github/workflows/stack.yml
+    with: {stack: "dev", task: up}
+    secrets: inherit
+
+  up_2_prod:
+    needs: [up_1_dev]
+    if: github.ref == 'refs/heads/main' && (github.event_name == 'push' || github.event_name == 'workflow_dispatch')
+    uses: ./.github/workflows/stack.yml
+    with: {stack: "prod", task: up}
     secrets: inherit

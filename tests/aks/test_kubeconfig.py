@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import yaml
 
 from moorage.live.aks.kubelogin import with_login
@@ -24,7 +25,9 @@ def plugin(**block):
 
 
 def test_no_login_waits_for_a_person():
-    arguments = "get-token --login azurecli --server-id S --environment AzureChinaCloud"
+    arguments = (
+        "get-token --login azurecli --server-id S --environment AzureChinaCloud --tenant-id T"
+    )
     assert plugin() == {"command": "kubelogin", "args": arguments.split(), "env": []}
 
 
@@ -43,3 +46,25 @@ def test_a_service_principals_secret_is_no_argument():
 def test_a_kubeconfig_with_local_accounts_is_left_as_it_is():
     text = kubeconfig({"token": "x"})
     assert with_login(text, AksConfig(id=cluster_id("west"))) == text
+
+
+@pytest.mark.parametrize(
+    ("variables", "login"),
+    [
+        ({"ARM_CLIENT_SECRET": "hunter2"}, "spn"),
+        ({"ARM_USE_MSI": "true"}, "msi"),
+        ({"ARM_USE_OIDC": "true", "ACTIONS_ID_TOKEN_REQUEST_URL": "x"}, "workloadidentity"),
+    ],
+)
+def test_the_arm_variables_choose_the_login_and_stay_out_of_it(monkeypatch, variables, login):
+    for name, value in (variables | {"ARM_CLIENT_ID": "reader-id"}).items():
+        monkeypatch.setenv(name, value)
+    result = plugin()
+    assert (result["args"][2], result["args"][-1]) == (login, "--use-azurerm-env-vars")
+    assert not {"hunter2", "reader-id"} & {*result["args"], *(e["value"] for e in result["env"])}
+    assert plugin(login="azurecli")["args"][2] == "azurecli"
+
+
+def test_a_clusters_own_credentials_choose_the_login():
+    arguments = plugin(credentials={"clientId": "me", "useMsi": True})["args"]
+    assert (arguments[2], arguments[-2:]) == ("msi", ["--client-id", "me"])

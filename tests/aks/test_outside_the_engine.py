@@ -44,7 +44,7 @@ def test_each_cluster_is_read_with_its_own_credentials(arm, reader, folder):
         ("east", "adopts"),
     }
     assert not plan.kubeconfigs, "a cluster without workloads needs none"
-    assert "azurecli" in reader.kubeconfig(plan.aks["west"].model)
+    assert "--login\n      - spn\n" in reader.kubeconfig(plan.aks["west"].model)
     assert [each.client_id for each in arm.requests(east["id"])] == [None]
     assert not arm.writes()
 

@@ -280,7 +280,7 @@ def test_the_projects_requirement_holds_no_credential():
         "url": "https://me:hunter2@example.org/moorage.git",
         "vcs_info": {"vcs": "git", "commit_id": "abc"},
     }
-    assert requirement(origin, "1") == "moorage @ git+https://example.org/moorage.git@abc"
+    assert requirement(origin) == "moorage @ git+https://example.org/moorage.git@abc"
 
 
 def test_what_a_second_run_leaves_as_it_is_gets_a_warning(folder):

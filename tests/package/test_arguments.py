@@ -9,6 +9,7 @@ from tests.support.codes import caused
 
 PROGRAM = """
 import pulumi, moorage
+from pulumi.output import UNKNOWN
 
 class Mocks(pulumi.runtime.Mocks):
     def new_resource(self, args):
@@ -23,7 +24,7 @@ pulumi.runtime.set_mocks(Mocks())
 @pytest.mark.parametrize(
     ("line", "code"),
     [
-        ("moorage.Fleet('a', {'clusters': pulumi.Output.from_input({})})", "output-argument"),
+        ("moorage.Fleet('a', {'clusters': pulumi.Output.from_input(UNKNOWN)})", "output-argument"),
         ("for name in 'ab': moorage.Fleet(name, {'clusters': {}})", "second-fleet"),
     ],
 )

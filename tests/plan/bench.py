@@ -38,7 +38,7 @@ class Bench:
         self.workloads, self.policies, self.entries = {}, [], {}
         self.live = {name: {} for name in (*self.clusters, CONTROL_PLANE)}
         self.pools, self.deleted_pools, self.unserved, self.forbidden = {}, {}, set(), set()
-        self.name, self.base, self.releases = "shop/dev", Path(), {}
+        self.name, self.base, self.releases, self.config = "shop/dev", Path(), {}, {}
         self.answer, self.rehearsed = None, []
         """`answer` maps a write to a cluster's Answer. Without it there are no dry runs."""
         for name, nodes in (("west", aks_nodes), ("east", aks_nodes), ("edge", kubeadm_nodes)):
@@ -62,6 +62,7 @@ class Bench:
             "moorage:controlPlane": {"kubeconfig": {"context": "karmada"}},
             "moorage:policies": self.policies,
             "moorage:workloads": self.workloads,
+            **self.config,
         }
         return stack_from_arguments(parse_documents(as_yaml(config), "stack.yaml")[0], self.base)
 

@@ -120,7 +120,9 @@ def test_an_override_that_hides_a_change_is_named(workload):
     old, new = (
         {n: {Ref.of(e): e} for n in ("west", "east")} for e in (WEB, changed(WEB, image="web:2"))
     )
-    assert "east overrides the new" in caused("override-wins", hidden_changes(workload, new, old))
+    assert "Deployment/shop/web in east." in caused(
+        "override-wins", hidden_changes(workload, new, old)
+    )
     said = caused("not-what-runs", guard_first_use(workload, new, old, True))
     assert ("in west" in said, "in east" in said) == (True, False)
 

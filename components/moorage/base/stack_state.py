@@ -8,6 +8,8 @@ from typing import Any
 from moorage.base.problems import Json
 
 FLEET_TYPE = "moorage:index:Fleet"
+LEAST_PULUMI = "3.219.0"
+"""The record needs `Stash`, from 3.208. This is the first that can be asked for its version."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,10 @@ import click
 
 from moorage.base.problems import MoorageError
 
-_COMMANDS = ("discover", "promote", "vendor", "check", "render", "review", "status", "schema")
+_COMMANDS = (
+    *("discover", "promote", "vendor", "set", "accept", "pipeline"),
+    *("check", "render", "review", "status", "schema"),
+)
 
 
 class _Commands(click.Group):

@@ -24,6 +24,14 @@ class Target:
     stack: str
 
 
+cwd_option = click.option(
+    "--cwd",
+    default=".",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The project's folder.",
+)
+
+
 def with_target(command: Callable[..., None]) -> Callable[..., None]:
     """Adds --stack and --cwd, and hands them over as the first argument."""
 
@@ -34,12 +42,7 @@ def with_target(command: Callable[..., None]) -> Callable[..., None]:
         metavar="NAME",
         help="Default: the only stack, or dev.",
     )
-    @click.option(
-        "--cwd",
-        default=".",
-        type=click.Path(file_okay=False, path_type=Path),
-        help="The project's folder.",
-    )
+    @cwd_option
     @functools.wraps(command)
     def run(stack: str | None, cwd: Path, **options: Any) -> None:
         project = Project.at(cwd)

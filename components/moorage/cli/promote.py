@@ -124,10 +124,11 @@ def _source(
     )
 
 
-def _diff(before: Draft, files: dict[Path, str]) -> str:
+def _diff(before: Draft, files: dict[Path, str | bytes]) -> str:
     return "".join(
         line
         for path, text in files.items()
+        if isinstance(text, str)
         for line in difflib.unified_diff(
             before.text(path).splitlines(True), text.splitlines(True), str(path), str(path)
         )

@@ -8,7 +8,7 @@ import click
 from moorage.base.problems import CannotRun, Problem, suggest, warning
 from moorage.base.yaml_output import as_yaml
 from moorage.cli.options import Target, format_option, warn, with_target
-from moorage.load.stack_reader import load_stack
+from moorage.live.stack_config import load_for_command
 from moorage.model.aks import declared_cluster as aks_model
 from moorage.model.desired_objects import cluster_objects, control_plane_objects
 from moorage.model.rendering import answers
@@ -27,7 +27,8 @@ def render(
     """Print what one target is to hold. It reads no cluster."""
     if sum(map(bool, (cluster, control_plane, aks))) != 1:
         raise click.UsageError("Choose one of --cluster, --control-plane and --aks.")
-    stack = load_stack(target.project, target.stack)
+    stack = load_for_command(target.project, target.stack)
+    warn(each for each in stack.warnings if each.code == "config-not-checked")
     result: Any
     if aks:
         result = aks_model.render(stack.aks[_known(aks, stack.aks, "AKS cluster")])

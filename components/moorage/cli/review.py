@@ -1,16 +1,20 @@
 """`moorage review`."""
 
+import os
+import sys
 from pathlib import Path
 
 import click
 
 from moorage.base.findings import Findings
 from moorage.base.problems import Refused
-from moorage.cli.options import Target, echo_json, format_option, show_values_option, with_target
+from moorage.cli.options import Target, echo_json, show_values_option, with_target
 from moorage.cli.planning import plan_target
+from moorage.prepare.approval import verdict_fingerprint
 from moorage.reports.engine_steps import read_preview, unexplained
 from moorage.reports.review import Review, as_json, as_markdown
 from moorage.reports.rows import rows_of
+from moorage.reports.terminal import as_terminal_text
 
 
 @click.command()
@@ -19,10 +23,15 @@ from moorage.reports.rows import rows_of
     type=click.Path(dir_okay=False, path_type=Path),
     help="Saved output of `pulumi preview --json`. A step that the plan does not explain blocks.",
 )
-@format_option("markdown", "json")
+@click.option(
+    "--format",
+    "output",
+    type=click.Choice(("markdown", "json", "text")),
+    help="Default: text on a terminal, and otherwise markdown.",
+)
 @show_values_option
 @with_target
-def review(target: Target, preview: Path | None, output: str) -> None:
+def review(target: Target, preview: Path | None, output: str | None) -> None:
     """Tell what `pulumi up` would do to the pods, for a pull request."""
     engine = read_preview(preview) if preview else None
     try:
@@ -38,9 +47,12 @@ def review(target: Target, preview: Path | None, output: str) -> None:
                 findings, unexplained(engine, workloads, plane, plan.aks_changes, state)
             )
         rows = rows_of(workloads, plan.aks_changes, plane.evicting_taints)
-        result = Review(target.stack, findings, rows, plane.notes, workloads)
+        approvable = None if findings.refusals else verdict_fingerprint(plan)
+        result = Review(target.stack, findings, rows, plane.notes, workloads, approvable)
     if output == "json":
         echo_json(as_json(result))
+    elif output == "text" or (output is None and sys.stdout.isatty()):
+        click.echo(as_terminal_text(result), color=False if os.environ.get("NO_COLOR") else None)
     else:
         click.echo(as_markdown(result))
     click.get_current_context().exit(1 if result.findings.refusals else 0)

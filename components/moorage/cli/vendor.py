@@ -8,9 +8,10 @@ from moorage.base.problems import Problem, Refused, counted, refuse_if_any, sugg
 from moorage.cli.options import Target, progress, warn, with_target
 from moorage.discovery.editing import write_files
 from moorage.discovery.rendered_files import lock_text
+from moorage.live.stack_config import load_for_command
 from moorage.load.loader import Loader
 from moorage.load.lock import read_lock
-from moorage.load.stack_reader import load_entries, load_stack
+from moorage.load.stack_reader import load_entries
 from moorage.model.rendered import LOCK_FILE
 from moorage.model.stack import Workload
 from moorage.vendoring.report import vendored_text
@@ -24,7 +25,7 @@ def vendor(target: Target, workloads: tuple[str, ...]) -> None:
     """Render charts and overlays into the files, and write moorage.lock. Default: all of them."""
     project = target.project
     loader = Loader(project.base, project.label_prefix, project.root)
-    entries = load_entries(loader, project.read_config(target.stack))
+    entries = load_entries(loader, project, target.stack)
     known = {workload.key: workload for workload, _ in entries}
     refuse_if_any(filter(None, (_not_rendered(key, known) for key in workloads)))
     lock, done = read_lock(project.root), []
@@ -44,7 +45,7 @@ def vendor(target: Target, workloads: tuple[str, ...]) -> None:
     warn(dict.fromkeys(warning for each in done for warning in each.warnings))
     progress(f"Wrote {counted(len(files), 'file')}. Next: moorage review")
     try:
-        load_stack(project, target.stack)
+        load_for_command(project, target.stack)
     except Refused as error:
         # The workloads that were not named may still be waiting for their turn.
         refuse_if_any(each for each in error.problems if each.code != "stale-lock")

@@ -39,7 +39,7 @@ class Request:
 
 @dataclass
 class Outcome:
-    files: dict[Path, str] = field(default_factory=dict)
+    files: dict[Path, str | bytes] = field(default_factory=dict)
     clusters: list[str] = field(default_factory=list)
     workloads: dict[str, Found] = field(default_factory=dict)
     releases: list[str] = field(default_factory=list)

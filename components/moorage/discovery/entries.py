@@ -90,7 +90,7 @@ def extension(declared: list[Declared], inventory: Inventory, cluster: str) -> E
         return f"{cluster} lacks its {missing[0]}"
     if not config.placement or config.placement.cluster_labels is not None or config.scheduling:
         return "its placement or its scheduling goes by rules"
-    if cluster in config.overrides:
+    if declared[0].workload.override_keys(cluster):
         return f"it has overrides for {cluster} already"
     bodies = {each.ref: inventory.copies[each.ref][cluster].body for each in declared}
     templates = {each.ref: each.template for each in declared}
@@ -102,6 +102,8 @@ def extension(declared: list[Declared], inventory: Inventory, cluster: str) -> E
         return "several of its objects scale"
     if (weights := config.placement.weights) is None:
         return Extension(cluster, override_for(templates, bodies, weighted=False))
+    if config.replicas is not None or config.target_namespace:
+        return "its total is this environment's own"
     count = replicas(bodies[scalable[0].ref])
     if (
         not count
@@ -130,7 +132,7 @@ def _verify(found: Found, copies: dict[Ref, dict[str, Json]]) -> None:
         total = replicas(template)
         shares = divide(total, weights)[0] if weights and total is not None else {}
         for cluster, body in bodies.items():
-            rendered = variant(template, config, cluster, is_main=False)
+            rendered = variant(template, config, [cluster] * (cluster in config.overrides), False)
             rendered = with_replicas(rendered, shares[cluster]) if shares else rendered
             wrong = [each.describe() for each in differences(rendered, body)]
             if not (wrong or ref.built_in or same(rendered, body)):

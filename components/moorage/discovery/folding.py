@@ -1,10 +1,12 @@
 """Fold the copies of a workload into templates, a placement and overrides."""
 
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from moorage.base.problems import Json
 from moorage.kube.cleaning import has_node_ports, without_node_ports
+from moorage.kube.images import images_of, is_image, with_images
 from moorage.kube.objects import MAX_REPLICAS, Ref, built_in_kind, replicas, with_replicas
 from moorage.kube.patching import merge, patch_between, same
 
@@ -37,17 +39,34 @@ def fold(copies: Copies, autoscaled: Collection[Ref] = ()) -> Folded:
     return Folded(templates, placement, {name: each for name, each in overrides.items() if each})
 
 
-def override_for(templates: Mapping[Ref, Json], bodies: Mapping[Ref, Json], weighted: bool) -> Json:
-    """What turns the templates into one cluster's copies."""
+def override_for(
+    templates: Mapping[Ref, Json],
+    bodies: Mapping[Ref, Json],
+    weighted: bool,
+    others: Sequence[Json] = (),
+) -> Json:
+    """What turns the templates into one cluster's copies. `others` are to stay as they are."""
+    everything = [*templates.values(), *others]
+    names = Counter(name for each in everything for name in images_of(each))
+    scales_alone = sum(replicas(each) is not None for each in everything) == 1
+    images: dict[str, str] = {}
     override: Json = {}
     patches = {}
     for ref, template in templates.items():
-        body, count = bodies[ref], replicas(bodies[ref])
-        if count is not None and count != replicas(template) and not weighted:
+        body, count, usual = bodies[ref], replicas(bodies[ref]), images_of(template)
+        images |= {
+            name: image
+            for name, image in images_of(body).items()
+            if names[name] == 1 and usual.get(name, image) != image and is_image(image)
+        }
+        own = with_images(template, images)
+        if weighted or scales_alone:
+            own, body = _without_count(own), _without_count(body)
+        if count != replicas(template) and scales_alone and not weighted:
             override["replicas"] = count
-        if patch := patch_between(_without_count(template), _without_count(body)):
+        if patch := patch_between(own, body):
             patches[ref.short] = patch
-    return override | ({"patch": patches} if patches else {})
+    return {k: v for k, v in (("images", images), ("patch", patches)) if v} | override
 
 
 def most_common(bodies: list[Json]) -> Json:

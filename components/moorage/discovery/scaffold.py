@@ -1,4 +1,4 @@
-"""The Pulumi project that `discover` writes into an empty folder."""
+"""The Pulumi project that `discover` writes into an empty folder, and the same as a template."""
 
 import json
 import re
@@ -6,7 +6,16 @@ from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from moorage.base.stack_state import LEAST_PULUMI
 from moorage.base.yaml_output import as_yaml
+from moorage.discovery.editing import Draft
+from moorage.discovery.own_wheel import wheel, wheel_path
+
+REQUIREMENTS = Path("requirements.txt")
+_NO_SOURCE = "# `moorage discover` writes here where moorage is installed from."
+_INSTALLS_MOORAGE = re.compile(
+    rf"^\s*moorage\s*($|[@=<>~;])|moorage-[^/]*\.whl|{re.escape(_NO_SOURCE)}"
+)
 
 _PROGRAM = '''\
 """The fleet that stacks/Pulumi.<stack>.yaml describes."""
@@ -19,12 +28,13 @@ fleet = Fleet.from_stack("fleet")
 
 pulumi.export("kubeconfig", fleet.kubeconfig)
 '''
-_PROJECT = """\
+_PROJECT = f"""\
 description: Clusters and workloads, adopted with moorage
 runtime:
   name: python
   options:
     virtualenv: .venv
+requiredPulumiVersion: ">={LEAST_PULUMI}"
 stackConfigDir: stacks
 config:
   # Without this, a slip would reach whichever cluster kubectl points at.
@@ -45,30 +55,46 @@ NEXT_STEP = """\
 """
 
 
-def project_files(root: Path) -> dict[Path, str]:
-    """Nothing where there is a project, and never a file that exists."""
-    if any((root / name).exists() for name in ("Pulumi.yaml", "Pulumi.yml")):
-        return {}
-    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", root.resolve().name)[:100].strip(".-") or "fleet"
-    files = {
-        "Pulumi.yaml": as_yaml({"name": name}) + _PROJECT,
-        "__main__.py": _PROGRAM,
-        "requirements.txt": f"{installed_requirement()}\n",
-        ".gitignore": ".venv/\n__pycache__/\n",
+def project_files(root: Path) -> dict[Path, str | bytes]:
+    """Never a file that exists, apart from the template's requirements, which name no source."""
+    files: dict[Path, str | bytes] = {}
+    if not any((root / name).exists() for name in ("Pulumi.yaml", "Pulumi.yml")):
+        name = re.sub(r"[^A-Za-z0-9_.-]+", "-", root.resolve().name)[:100].strip(".-") or "fleet"
+        files = {path: text for path, text in _project(name).items() if not (root / path).exists()}
+    written = str(files.get(REQUIREMENTS) or Draft(root).text(REQUIREMENTS))
+    if _NO_SOURCE in written:
+        origin = json.loads(metadata.distribution("moorage").read_text("direct_url.json") or "{}")
+        # The name alone would fetch whatever has it on PyPI, and that is not ours.
+        line = requirement(origin) if origin.get("url") else f"./{wheel_path().as_posix()}"
+        files |= {} if origin.get("url") else {wheel_path(): wheel()}
+        files[REQUIREMENTS] = with_requirement(written, line)
+    return files
+
+
+def template_files() -> dict[Path, str]:
+    """What `pulumi new` copies. templates/fleet in the repository holds these."""
+    files, project = _project("${PROJECT}"), Path("Pulumi.yaml")
+    template = "template:\n  description: Running clusters and workloads, adopted with moorage\n"
+    return files | {project: files[project] + template}
+
+
+def with_requirement(text: str, line: str) -> str:
+    """Put this line in the place of whatever installs moorage."""
+    others = [each for each in text.splitlines() if not _INSTALLS_MOORAGE.search(each)]
+    return "\n".join([line, *others, ""])
+
+
+def _project(name: str) -> dict[Path, str]:
+    return {
+        Path("Pulumi.yaml"): as_yaml({"name": name}) + _PROJECT,
+        Path("__main__.py"): _PROGRAM,
+        REQUIREMENTS: f"{_NO_SOURCE}\n",
+        Path(".gitignore"): ".venv/\n__pycache__/\n",
     }
-    return {Path(name): text for name, text in files.items() if not (root / name).exists()}
 
 
-def installed_requirement() -> str:
-    distribution = metadata.distribution("moorage")
-    origin = json.loads(distribution.read_text("direct_url.json") or "{}")
-    return requirement(origin, distribution.version)
-
-
-def requirement(origin: dict[str, object], version: str) -> str:
+def requirement(origin: dict[str, object]) -> str:
     """`origin` is pip's record of where the package came from."""
-    if not origin.get("url"):
-        return f"moorage=={version}"
     parts = urlsplit(str(origin["url"]))
     user, _, host = parts.netloc.rpartition("@")
     # An SSH user is part of the address. Any other user, and a query, can be a token.

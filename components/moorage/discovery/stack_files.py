@@ -1,24 +1,32 @@
 """Put clusters and workloads into a stack's files, beside what people have written there."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from moorage.base.problems import Json
+from moorage.base.document import parse_documents
+from moorage.base.problems import Json, Problem, Refused
 from moorage.base.yaml_output import as_yaml
 from moorage.discovery import scaffold
-from moorage.discovery.editing import Draft, child, put
+from moorage.discovery.editing import Draft, child, put, with_changes
 from moorage.discovery.entries import Extension, Found
 from moorage.discovery.naming import file_for, keys_for
 from moorage.discovery.releases import FoundRelease
 from moorage.discovery.rendered_files import OBJECTS_FILE, lock_text
 from moorage.kube.objects import Ref, dig, replicas
+from moorage.kube.patching import merge
+from moorage.live.stack_config import load_for_command
 from moorage.load.lock import read_lock
+from moorage.load.manifests import unpacked
 from moorage.load.project import Project
-from moorage.load.stack_reader import load_stack
 from moorage.model.rendered import LOCK_FILE
-from moorage.model.stack import Declared, Stack
+from moorage.model.stack import Declared, Stack, Workload
+
+_OF_A_NEW_STACK = {"moorage:onDrift": "leave"}
 
 
 class StackFiles:
@@ -27,7 +35,7 @@ class StackFiles:
         self.path = project.stack_file(name)
         self.folder = self.path.stem.removeprefix("Pulumi.")
         self.is_new = not self.draft.exists(self.path)
-        self.stack: Stack | None = None if self.is_new else load_stack(project, name)
+        self.stack: Stack | None = None if self.is_new else load_for_command(project, name)
         self.listed = self.stack.config.data.get("moorage:workloads") if self.stack else None
         self._config: Json = {}
         self._keys = set(self.stack.workloads if self.stack else ())
@@ -51,9 +59,13 @@ class StackFiles:
                 put(own, **{key: value for key, value in entry.items() if key not in own})
 
         if self.is_new:
-            self._config["moorage:clusters"] = dict(entries)
+            self._config |= {"moorage:clusters": dict(entries), **_OF_A_NEW_STACK}
         elif entries:
             self._edit_config(change)
+            if self.stack and not (
+                self.stack.clusters or "moorage:onDrift" in self.stack.config.data
+            ):
+                self._edit_config(lambda config: put(config, **_OF_A_NEW_STACK))
 
     def add_workloads(
         self, found: list[Found], mode_of: Callable[[Found], str]
@@ -101,17 +113,59 @@ class StackFiles:
             self.listed = self._config["moorage:workloads"] = self._free_name("workloads")
             if not self.is_new:
                 self._edit_config(lambda config: put(config, **{"moorage:workloads": self.listed}))
-        self.draft.extend(self._inside(self.listed), entries)
+        last = self._inside(self.listed if isinstance(self.listed, str) else self.listed[-1])
+        self.draft.extend(
+            last / "discovered.yaml" if (self.project.root / last).is_dir() else last, entries
+        )
 
     def edit_workloads(self, changes: Mapping[str, Callable[[Any], None]]) -> None:
-        def change(entries: Any) -> None:
-            for key, each in changes.items():
-                each(next(value for name, value in entries.items() if str(name) == key))
+        by_file, known = defaultdict(list), self.stack.workloads if self.stack else {}
+        for key in changes:
+            by_file[self._file_of(known[key])].append(key)
 
-        if changes and isinstance(self.listed, str):
-            self.draft.edit(self._inside(self.listed), lambda documents: change(_first(documents)))
-        elif changes:
-            self._edit_config(lambda config: change(config["moorage:workloads"]))
+        def change(keys: list[str], is_stack_file: bool, documents: list[Any]) -> None:
+            top = _first(documents)
+            entries = top["config"]["moorage:workloads"] if is_stack_file else top
+            for name in (name for name in entries if str(name) in keys):
+                changes[str(name)](entries[name])
+
+        for path, keys in by_file.items():
+            self.draft.edit(path, partial(change, keys, path == self.path))
+
+    def replace_entry(self, workload: Workload, entry: Json) -> None:
+        path = self._file_of(workload)
+        top = parse_documents(self.draft.text(path), str(path))[0].data
+        entries = dig(top, "config", "moorage:workloads") if path == self.path else top
+        written = dig(entries, workload.key)
+        if not isinstance(written, dict):
+            message, fix = f"{workload.key} comes from an environment.", "Make the change there."
+            raise Refused(
+                Problem("unwritable-file", workload.key, workload.entry.at(), message, fix)
+            )
+        # The loaded entry has its secrets opened, so only what differs is taken from it.
+        new = with_changes(written, workload.entry.data, entry)
+        self.draft.replace(path, written, new, workload.key)
+
+    def patch_manifest(self, declared: Declared, patch: Json) -> None:
+        path, ref = Path(os.path.normpath(declared.source.file)), declared.ref
+        documents = (
+            e for one in parse_documents(self.draft.text(path), str(path)) for e in unpacked(one)
+        )
+        written = next(
+            each.data
+            for each in documents
+            if Ref.of(each.data) in (ref, replace(ref, namespace=""))
+        )
+        self.draft.replace(path, written, merge(written, patch))
+
+    def _file_of(self, workload: Workload) -> Path:
+        path = Path(os.path.normpath(workload.entry.file))
+        if path.stem == "Pulumi":
+            message, fix = f"{workload.key} is every stack's.", "Make the change by hand."
+            raise Refused(
+                Problem("unwritable-file", workload.key, workload.entry.at(), message, fix)
+            )
+        return path
 
     def extended(self, declared: list[Declared], added: list[Extension]) -> Callable[[Any], None]:
         """Raises the total in the manifest, and returns the change of the workload's entry."""
@@ -142,14 +196,14 @@ class StackFiles:
 
         return change
 
-    def files(self) -> dict[Path, str]:
+    def files(self) -> dict[Path, str | bytes]:
         if self.is_new:
             host = next(iter(self._config.get("moorage:clusters") or ["NAME"]))
             text = as_yaml({"config": self._config})
             self.draft.files[self.path] = (
                 scaffold.STACK_HEADER + text + scaffold.NEXT_STEP.format(host=host)
             )
-        return scaffold.project_files(self.project.root) | self.draft.files
+        return {**scaffold.project_files(self.project.root), **self.draft.files}
 
     def _edit_config(self, change: Callable[[Any], None]) -> None:
         if self.draft.text(self.path).strip() in ("", "{}"):

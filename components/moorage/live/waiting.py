@@ -18,7 +18,7 @@ def wait_until(
 ) -> None:
     """Poll until `pending` lists nothing. A cluster that cannot be read counts as pending."""
     started = reported = time.monotonic()
-    pause = 0.2
+    pause, most = 0.2, 0
     while True:
         try:
             waiting = pending()
@@ -28,13 +28,14 @@ def wait_until(
             return
         more = [f"and {len(waiting) - _SHOWN} more"] if len(waiting) > _SHOWN else []
         listed = "; ".join(line.rstrip(".") for line in waiting[:_SHOWN] + more)
-        now = time.monotonic()
+        now, most = time.monotonic(), max(most, len(waiting))
         if now - started >= seconds:
             raise CannotRun(
                 Problem("timed-out", what, None, f"Waited {seconds:g} s for {what}: {listed}.", fix)
             )
         if report and now - reported >= _REPORT_EVERY_SECONDS:
-            report(f"Waiting for {what}: {listed}")
+            done = f"{most - len(waiting)} of {most} done, " if most > 1 else ""
+            report(f"Waiting for {what} ({done}{now - started:.0f} of {seconds:g} s): {listed}")
             reported = now
         time.sleep(pause)
         pause = min(pause * 1.3, 2)

@@ -78,10 +78,11 @@ def _leftovers(declared: Declared) -> Iterator[Problem]:
 def _rules(stack: Stack, declared: Declared) -> Iterator[Problem]:
     key, config, pinned = declared.workload.key, declared.workload.config, defaultdict(list)
     for cluster in declared.variants:
-        if (rule := rule_for(config, cluster)) is None:
+        keys, entry = declared.workload.override_keys(cluster), declared.workload.entry
+        if (rule := rule_for(config, keys)) is None:
             continue
-        own = declared.workload.entry.child("overrides", cluster, "scheduling")
-        block = own if own.data else declared.workload.entry.child("scheduling")
+        blocks = (entry.child("overrides", name, "scheduling") for name in reversed(keys))
+        block = next((each for each in blocks if each.data), entry.child("scheduling"))
         if rule.every_node and declared.ref.kind != "DaemonSet":
             message = f"everyNode is for DaemonSets, and {declared.ref} is none."
             yield Problem("idle-setting", key, block.at("everyNode"), message, "Use `tolerations`.")

@@ -13,6 +13,7 @@ from moorage.model.workload_config import ClusterConfig, WorkloadConfig
 
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 _TEXT = {"type": "string"}
+_PATHS = {"type": "array", "items": _TEXT}
 _SECURE = {"type": "object", "properties": {"secure": _TEXT}, "required": ["secure"]}
 _SECRET_KEYS = ("content", "clientSecret", "clientCertificatePassword")
 _ONE_OR_MANY = ("manifests", "clusters", "hold", "allow", "staysManaged", "apiVersions")
@@ -23,7 +24,8 @@ def stack_schema() -> Json:
     keys = {
         "moorage:clusters": _map_of(_ref(ClusterConfig)),
         "moorage:controlPlane": _ref(ControlPlaneConfig),
-        "moorage:workloads": {"anyOf": [_TEXT, _map_of(_ref(WorkloadConfig))]},
+        "moorage:workloads": {"anyOf": [_TEXT, _PATHS, _map_of(_ref(WorkloadConfig))]},
+        "moorage:onDrift": {"enum": ["refuse", "leave"]},
         "moorage:policies": {"type": ["string", "array"]},
         "moorage:secrets": _map_of(_map_of(_SECURE)),
         "moorage:waitSeconds": {"type": ["integer", "string"], "minimum": 1},

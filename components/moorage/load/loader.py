@@ -18,6 +18,8 @@ class Loader:
     """What messages put before a path that is relative to `base`."""
     root: Path
     """The project's folder."""
+    partial: bool = False
+    """The config may have more than can be seen here."""
     problems: list[Problem] = field(default_factory=list)
 
     def refuse(self, code: Code, subject: str, place: Place, message: str, fix: str) -> None:

@@ -1,7 +1,7 @@
 """Find a stack's file, and read the config that concerns moorage out of it."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from moorage.base.document import Document, read_document
@@ -10,7 +10,7 @@ from moorage.kube.objects import dig
 from moorage.load.encrypted import with_placeholders
 
 NAMESPACE = "moorage:"
-KEYS = ("clusters", "controlPlane", "policies", "workloads", "secrets", "waitSeconds")
+KEYS = ("clusters", "controlPlane", "policies", "workloads", "secrets", "waitSeconds", "onDrift")
 
 
 @dataclass(frozen=True)
@@ -19,15 +19,18 @@ class Project:
     stack_folder: Path
     """Relative to the root."""
     name: str = ""
+    defaults: dict[str, Document] = field(default_factory=dict, repr=False, compare=False)
+    """The keys that Pulumi.yaml gives to each stack which lacks them."""
 
     @classmethod
     def at(cls, root: Path) -> "Project":
         """A folder without a project gets the layout that `discover` writes."""
         for name in ("Pulumi.yaml", "Pulumi.yml"):
             if (root / name).exists():
-                data = read_document(root / name, name).data
+                document = read_document(root / name, name)
+                data = document.data
                 folder = Path(str(dig(data, "stackConfigDir") or "."))
-                return cls(root, folder, str(dig(data, "name")))
+                return cls(root, folder, str(dig(data, "name")), _defaults(document))
         return cls(root, Path("stacks"))
 
     @property
@@ -54,6 +57,13 @@ class Project:
         short = self.stack_folder / f"Pulumi.{name}.yml"
         return short if (self.root / short).exists() else short.with_suffix(".yaml")
 
+    def environment_of(self, stack: str) -> Document:
+        """The stack file's `environment`, which names ESC environments."""
+        path = self.stack_file(stack)
+        exists = (self.root / path).exists()
+        found = read_document(self.root / path, str(path)) if exists else Document(None, str(path))
+        return found.child("environment")
+
     def read_config(self, stack: str) -> Document:
         """The `config` block, with `[secret]` in place of each encrypted value."""
         path = self.stack_file(stack)
@@ -63,6 +73,13 @@ class Project:
                 in_file("no-stack-file", Place(str(path)), "There is no such stack file.", known)
             )
         return config_of(read_document(self.root / path, str(path)))
+
+
+def _defaults(project_file: Document) -> dict[str, Document]:
+    """A map has to stand under `value` there, and anything else may."""
+    blocks = {NAMESPACE + key: project_file.child("config", NAMESPACE + key) for key in KEYS}
+    values = {k: e.child("value") if isinstance(e.data, dict) else e for k, e in blocks.items()}
+    return {key: each for key, each in values.items() if each.data is not None}
 
 
 def config_of(stack_file: Document) -> Document:

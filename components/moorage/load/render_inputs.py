@@ -77,11 +77,13 @@ def chart_digest(chart: Path) -> str:
 def _chart_inputs(loader: Loader, workload: Workload, cluster: str) -> RenderInputs:
     helm, entry = workload.config.helm, workload.entry
     assert helm
-    own = workload.config.overrides.get(cluster) or ChartInputs()
-    named = [(each, entry.at("helm", "values")) for each in helm.values]
-    named += [(each, entry.at("overrides", cluster, "values")) for each in own.values]
+    blocks: list[tuple[ChartInputs, Place]] = [(helm, entry.at("helm", "values"))]
+    for key in workload.override_keys(cluster):
+        blocks.append((workload.config.overrides[key], entry.at("overrides", key, "values")))
+    named = [(path, place) for block, place in blocks for path in block.values]
     values: Json = reduce(layered, (_values(loader, *each) for each in named), {})
-    version, secret = own.version or helm.version or "", (*helm.secret_values, *own.secret_values)
+    version = next((block.version for block, _ in reversed(blocks) if block.version), "")
+    secret = tuple(path for block, _ in blocks for path in block.secret_values)
     folder = loader.base / helm.chart if helm.chart and not helm.is_remote else None
     if folder and not folder.exists():
         fix = "Name a chart's folder or an oci:// address, or add `repository`."

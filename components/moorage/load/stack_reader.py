@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
-from moorage.base.document import Document, KeyPath, read_document
+from moorage.base.document import Document, KeyPath
 from moorage.base.problems import Problem, Refused, closest, refuse_if_any, suggest, warning
 from moorage.base.secrecy import EngineValue
 from moorage.base.section import validate
@@ -20,6 +21,7 @@ from moorage.load.loader import Loader
 from moorage.load.odd_spaces import with_odd_spaces
 from moorage.load.project import KEYS, NAMESPACE, Project, config_of
 from moorage.load.releases import ReleaseReader
+from moorage.load.workload_files import workload_entries
 from moorage.load.workload_reader import WorkloadReader
 from moorage.model.aks.declared_cluster import AksModel
 from moorage.model.control_plane.plane_config import ControlPlaneConfig
@@ -36,10 +38,10 @@ _CLUSTER_SECRETS = (
 )
 
 
-def load_stack(project: Project, name: str, config: Document | None = None) -> Stack:
-    """Load and validate a stack. Default `config`: the stack file's, without its secrets."""
-    written = config or project.read_config(name)
-    return _load(project, written, written)
+def load_stack(project: Project, name: str, partial: bool = False) -> Stack:
+    """Load and validate a stack, without its secrets. `partial`: an environment may add some."""
+    written = project.read_config(name)
+    return _load(project, written, _with_defaults(project, written), partial)
 
 
 def load_with_engine(
@@ -49,16 +51,25 @@ def load_with_engine(
     path = project.stack_file(name)
     exists = (project.root / path).exists()
     written = project.read_config(name) if exists else config_of(Document(None, str(path)))
-    return _load(project, written, with_engine_values(written, value_of))
+    return _load(project, written, with_engine_values(_with_defaults(project, written), value_of))
 
 
-def _load(project: Project, written: Document, config: Document) -> Stack:
-    loader = Loader(project.base, project.label_prefix, project.root)
+def _load(project: Project, written: Document, config: Document, partial: bool = False) -> Stack:
+    loader = Loader(project.base, project.label_prefix, project.root, partial)
     loader.problems += _credentials_in_clear(written)
     try:
-        return _StackReader(config, loader).read()
+        return _StackReader(config, loader, _inherited(project, written)).read()
     except Refused as error:
         raise Refused(*with_odd_spaces(error.problems, project.root)) from None
+
+
+def _inherited(project: Project, written: Document) -> dict[str, Document]:
+    return {key: each for key, each in project.defaults.items() if key not in written.data}
+
+
+def _with_defaults(project: Project, written: Document) -> Document:
+    inherited = {key: each.data for key, each in _inherited(project, written).items()}
+    return replace(written, data=written.data | inherited)
 
 
 def stack_from_arguments(config: Document, base: Path, root: Path | None = None) -> Stack:
@@ -66,11 +77,13 @@ def stack_from_arguments(config: Document, base: Path, root: Path | None = None)
     return _StackReader(config, Loader(base, "", root or base)).read()
 
 
-def load_entries(loader: Loader, config: Document) -> list[tuple[Workload, list[str]]]:
+def load_entries(loader: Loader, project: Project, name: str) -> list[tuple[Workload, list[str]]]:
     """Each workload with the clusters that it may reach. No manifest is read."""
-    reader = _StackReader(config, loader)
+    written = project.read_config(name)
+    config = _with_defaults(project, written)
+    reader = _StackReader(config, loader, _inherited(project, written))
     clusters = reader.clusters(loader.entries(reader.block("clusters"), "moorage:clusters"))
-    workloads = reader.workloads().values()
+    workloads = reader.workloads(clusters).values()
     refuse_if_any(loader.problems)
     placer = WorkloadReader(loader, clusters, [], config, ReleaseReader(loader))
     found = [(each, list(placer.placed(each) or members_of(clusters))) for each in workloads]
@@ -82,6 +95,8 @@ def load_entries(loader: Loader, config: Document) -> list[tuple[Workload, list[
 class _StackReader:
     config: Document
     loader: Loader
+    inherited: dict[str, Document] = field(default_factory=dict)
+    """The keys that stand in Pulumi.yaml, with their lines there."""
     warnings: list[Problem] = field(default_factory=list)
 
     def read(self) -> Stack:
@@ -109,7 +124,7 @@ class _StackReader:
         policies = self.policies(known)
         releases = ReleaseReader(loader)
         reader = WorkloadReader(loader, known, policies, self.block("secrets"), releases)
-        workloads = self.workloads()
+        workloads = self.workloads(known)
         for workload in workloads.values():
             reader.add(workload)
         stack = Stack(
@@ -125,6 +140,7 @@ class _StackReader:
             wait_seconds=self.wait_seconds(),
             warnings=self.warnings,
             releases=releases.releases,
+            on_drift=self.on_drift(),
         )
         errors, warnings = judge_files(stack)
         refuse_if_any([*loader.problems, *errors])
@@ -132,7 +148,8 @@ class _StackReader:
         return stack
 
     def block(self, key: str) -> Document:
-        return self.config.child(NAMESPACE + key)
+        own = self.config.child(NAMESPACE + key)
+        return replace(self.inherited.get(NAMESPACE + key, own), data=own.data)
 
     def clusters(self, entries: dict[str, Document]) -> dict[str, ClusterConfig]:
         clusters = {}
@@ -197,18 +214,13 @@ class _StackReader:
             )
         return list(found.values())
 
-    def workloads(self) -> dict[str, Workload]:
-        block, loader = self.block("workloads"), self.loader
-        if isinstance(path := block.data, str):
-            listed_at, block = block.at(), Document(None, block.file)
-            with loader.collecting():
-                block = read_document(loader.base / path, loader.prefix + path, listed_at)
-        if block.data is None and f"{NAMESPACE}workloads" in self.config.data:
-            message = "This is empty, which lets go of every workload."
-            fix = "Restore it. If you mean it, write {}."
-            self.warnings.append(warning("empty-stack", block.file, block.at(), message, fix))
-        workloads = {}
-        for key, entry in loader.entries(block, "moorage:workloads").items():
+    def workloads(self, clusters: dict[str, ClusterConfig]) -> dict[str, Workload]:
+        block, loader, workloads = self.block("workloads"), self.loader, {}
+        is_named = f"{NAMESPACE}workloads" in self.config.data
+        labels = {name: each.labels for name, each in clusters.items()}
+        for key, entry in (
+            workload_entries(loader, block, self.warnings).items() if is_named else ()
+        ):
             if not key.isprintable():
                 loader.refuse(
                     "invalid-name",
@@ -218,8 +230,15 @@ class _StackReader:
                     "Rename it.",
                 )
             with loader.collecting():
-                workloads[key] = Workload(key, validate(WorkloadConfig, entry, key), entry)
+                workloads[key] = Workload(key, validate(WorkloadConfig, entry, key), entry, labels)
         return workloads
+
+    def on_drift(self) -> Literal["refuse", "leave"]:
+        block = self.block("onDrift")
+        if block.data not in (None, "refuse", "leave"):
+            message, fix = "moorage:onDrift is not valid.", "Use refuse or leave."
+            self.loader.refuse("invalid-value", "moorage:onDrift", block.at(), message, fix)
+        return "leave" if block.data == "leave" else "refuse"
 
     def wait_seconds(self) -> float:
         block = self.block("waitSeconds")

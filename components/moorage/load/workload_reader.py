@@ -6,8 +6,13 @@ from dataclasses import dataclass, field, replace
 
 from moorage.base.document import Document, KeyPath
 from moorage.base.problems import Json, Problem, Refused, refuse_if_any, suggest
+from moorage.base.secrecy import MASK
 from moorage.kube.cleaning import content
+from moorage.kube.comparing import differences
 from moorage.kube.objects import Ref, built_in_kind, dig, pod_path, replicas
+from moorage.kube.patching import merge
+from moorage.kube.relocating import relocated
+from moorage.load.check_settings import idle_settings
 from moorage.load.loader import Loader
 from moorage.load.manifests import NAMESPACE_NAME, malformed
 from moorage.load.releases import ReleaseReader
@@ -15,7 +20,7 @@ from moorage.load.scopes import Scopes
 from moorage.model.cluster_differences import ClusterDifferences, is_differences
 from moorage.model.policies.documents import suspended_clusters
 from moorage.model.policies.selection import schedule_of, winning_policy
-from moorage.model.rendering import is_keyed, variant
+from moorage.model.rendering import layers, patch_for, variant
 from moorage.model.stack import Declared, Schedule, Workload, members_of
 from moorage.model.workload_config import ClusterConfig, Placement
 
@@ -45,19 +50,21 @@ class WorkloadReader:
             self.releases.require_rendered(workload)
             written = self.loader.objects(workload.entry.child("manifests"))
             documents = [each for each in written if not is_differences(each.data)]
-            sources = [*self._manifests(workload, documents), *self._secrets(workload)]
+            sources = self._sources(workload, documents)
             placed = self.placed(workload)
             if len(self.loader.problems) > known_problems or not sources:
                 return
             main = next((each for each in sources if pod_path(each.data) is not None), sources[0])
-            differences = ClusterDifferences.among(written)
+            own = ClusterDifferences.among(written)
+            if target := workload.config.target_namespace:
+                own = own.relocated([*map(Ref.of, self._unmoved(workload, documents))], target)
             declared = [
-                self._declare(workload, each, placed, each is main, differences) for each in sources
+                self._declare(workload, each, placed, each is main, own) for each in sources
             ]
             if workload.config.helm or workload.config.kustomize:
                 clusters = dict.fromkeys(name for each in declared for name in each.variants)
                 self.releases.add(workload, list(placed or clusters), written)
-            refuse_if_any(self._idle_settings(workload, declared))
+            refuse_if_any(idle_settings(workload, declared))
             # An object of one cluster's rendering is let go when that cluster leaves.
             for each in (each for each in declared if each.variants):
                 if (first := self.objects.setdefault(each.ref, each)) is not each:
@@ -65,18 +72,31 @@ class WorkloadReader:
                     fix = "Keep one. What two workloads share is a workload of its own."
                     self.loader.refuse("duplicate-object", str(each.ref), each.place, message, fix)
 
+    def _sources(self, workload: Workload, documents: list[Document]) -> list[Document]:
+        """The workload's objects, in the namespaces in which they run. Notes its Namespaces."""
+        found, secrets = list(self._manifests(workload, documents)), list(self._secrets(workload))
+        if target := workload.config.target_namespace:
+            own = [Ref.of(each.data) for each in found]
+            own += [_secret_ref(workload, key) for key in workload.config.secrets]
+            found = [replace(each, data=relocated(each.data, own, target)) for each in found]
+        made = [each for each in found if built_in_kind(each.data) == "Namespace"]
+        self.namespaces |= {Ref.of(each.data).name: each.data for each in made}
+        return [*(each for each in found if built_in_kind(each.data) != "Namespace"), *secrets]
+
+    def _unmoved(self, workload: Workload, documents: list[Document]) -> list[Json]:
+        return [self._scopes.placed(each.data, workload.config) for each in documents]
+
     def _manifests(self, workload: Workload, documents: list[Document]) -> Iterable[Document]:
-        if not NAMESPACE_NAME.fullmatch(workload.config.namespace):
-            fix = "Use lower-case letters, digits and hyphens."
-            raise Refused(
-                Problem(
-                    "invalid-name",
-                    workload.key,
-                    workload.entry.at("namespace"),
-                    "This is no namespace.",
-                    fix,
+        config = workload.config
+        for key, name in (
+            ("namespace", config.namespace),
+            ("targetNamespace", config.target_namespace),
+        ):
+            if name is not None and not NAMESPACE_NAME.fullmatch(name):
+                place, fix = workload.entry.at(key), "Use lower-case letters, digits and hyphens."
+                raise Refused(
+                    Problem("invalid-name", workload.key, place, "This is no namespace.", fix)
                 )
-            )
         self._scopes.learn(each.data for each in documents)
         whole, kinds = workload.config.cluster_scoped, {Ref.of(d.data).typed for d in documents}
         for index, named in enumerate(whole):
@@ -92,21 +112,21 @@ class WorkloadReader:
                 self.loader.refuse(
                     "wrong-kind", str(ref), document.at(), message, _NOT_MANIFESTS[ref.kind]
                 )
-            elif built_in_kind(body) == "Namespace":
-                self.namespaces[ref.name] = body
             else:
                 yield replace(document, data=self._scopes.placed(body, workload.config))
 
     def _secrets(self, workload: Workload) -> Iterable[Document]:
         for key, secret in workload.config.secrets.items():
             entry = workload.entry.child("secrets", key)
-            namespace, _, name = key.rpartition("/")
-            meta = {"name": name, "namespace": namespace or workload.config.namespace}
+            ref = _secret_ref(workload, key)
+            name, namespace = ref.name, workload.config.target_namespace or ref.namespace
+            meta = {"name": name, "namespace": namespace}
             body: Json = {"apiVersion": "v1", "kind": "Secret", "metadata": meta}
             body |= {"type": secret.type} if secret.type else {}
             if secret.source == "config":
                 address = f"{meta['namespace']}/{name}"
-                values = dig(self.secrets.data, address)
+                unseen = {"unseen": MASK} if self.loader.partial else None
+                values = dig(self.secrets.data, address) or unseen
                 if not (isinstance(values, dict) and values):
                     fix = (
                         "Run `pulumi config set --secret --path "
@@ -133,7 +153,15 @@ class WorkloadReader:
         placement, entry = workload.config.placement, workload.entry
         federated = workload.config.mode == "federated"
         for name in workload.config.overrides:
-            self._named(name, entry, "overrides", name)
+            if "=" not in name:
+                self._named(name, entry, "overrides", name)
+            elif not any(workload.selects(name, cluster) for cluster in self.clusters):
+                known = {
+                    f"{k}={v}" for each in self.clusters.values() for k, v in each.labels.items()
+                }
+                fix = suggest(name, known) or "Add it to a cluster's `labels`."
+                place = entry.at("overrides", name)
+                self.loader.refuse("unknown-cluster", name, place, f"No cluster has {name}.", fix)
         for name in workload.config.kustomize.clusters if workload.config.kustomize else ():
             self._named(name, entry, "kustomize", "clusters", name)
         if placement is None:
@@ -224,15 +252,15 @@ class WorkloadReader:
         source: Document,
         placed: dict[str, int] | None,
         is_main: bool,
-        differences: ClusterDifferences,
+        own: ClusterDifferences,
     ) -> Declared:
         config, ref, policy = workload.config, Ref.of(source.data), None
-        template = variant(source.data, config, None, is_main)
+        template = self._variant(source.data, workload, [], is_main)
         if placed is None:
             policy = self._policy_for(template, workload)
             schedule = schedule_of(policy.data, template, members_of(self.clusters))
             held = suspended_clusters(policy.data, schedule.clusters)
-            if absent := [n for n in schedule.clusters if not differences.reaches(ref, n)]:
+            if absent := [n for n in schedule.clusters if not own.reaches(ref, n)]:
                 message = f"This policy would send {ref} to {absent[0]}, whose rendering lacks it."
                 fix = f"Give {workload.key} a `placement`."
                 raise Refused(Problem("no-placement", str(ref), policy.at("spec"), message, fix))
@@ -249,42 +277,44 @@ class WorkloadReader:
                 )
         else:
             assert config.placement
-            placed = {name: w for name, w in placed.items() if differences.reaches(ref, name)}
+            placed = {name: w for name, w in placed.items() if own.reaches(ref, name)}
             schedule, held = Schedule(tuple(placed)), config.placement.hold
             if config.placement.weights is not None and replicas(template) is not None:
                 weights = {name: weight for name, weight in placed.items() if weight}
                 schedule = Schedule(tuple(weights), weights)
         variants = {
-            name: self._variant(differences.applied(source.data, name), workload, name, is_main)
-            if name in config.overrides or differences.patch(ref, name)
+            name: self._variant(own.applied(source.data, name), workload, keys, is_main)
+            if (keys := workload.override_keys(name)) or own.patch(ref, name)
             else template
             for name in schedule.clusters
         }
         waiting = tuple(n for n in schedule.clusters if n in held or self.clusters[n].skip)
         return Declared(
-            ref, workload, source, template, variants, schedule, waiting, policy, differences
+            ref, workload, source, template, variants, schedule, waiting, policy, own, is_main
         )
 
-    def _variant(self, manifest: Json, workload: Workload, cluster: str, is_main: bool) -> Json:
-        place = workload.entry.at("overrides", cluster, "patch")
-        unscheduled = workload.config.model_copy(update={"scheduling": None})
-        override = workload.config.overrides.get(cluster)
-        if override and override.patch:
-            only_patch = override.model_copy(update={"scheduling": None, "replicas": None})
-            bare = unscheduled.model_copy(update={"overrides": {cluster: only_patch}})
-            patched = variant(manifest, bare, cluster, is_main)
-            refuse_if_any(malformed(Document(patched, place.file, place.line)))
-            if Ref.of(patched) != Ref.of(manifest):
+    def _variant(self, manifest: Json, workload: Workload, keys: list[str], is_main: bool) -> Json:
+        config, body = workload.config, manifest
+        blocks = [workload.entry, *(workload.entry.child("overrides", key) for key in keys)]
+        for layer, block in zip(layers(config, keys), blocks, strict=True):
+            place = block.at("patch")
+            if patch := patch_for(layer, Ref.of(manifest), is_main):
+                body = merge(body, patch)
+                refuse_if_any(malformed(Document(body, place.file, place.line)))
+            if Ref.of(body) != Ref.of(manifest):
+                message = "A patch cannot rename its object."
                 raise Refused(
-                    Problem(
-                        "invalid-value",
-                        workload.key,
-                        place,
-                        "A patch cannot rename its object.",
-                        "Remove that.",
-                    )
+                    Problem("invalid-value", workload.key, place, message, "Remove that.")
                 )
-        return variant(manifest, workload.config, cluster, is_main)
+        result, labelled = variant(manifest, config, keys, is_main), [k for k in keys if "=" in k]
+        swapped = [*reversed(labelled), *keys[len(labelled) :]]
+        if len(labelled) > 1 and differences(result, variant(manifest, config, swapped, is_main)):
+            message = (
+                f"{' and '.join(labelled)} select one cluster, and disagree on {Ref.of(body)}."
+            )
+            place, fix = blocks[1].at(), "Set that field in the cluster's own override."
+            raise Refused(Problem("conflicting-settings", workload.key, place, message, fix))
+        return result
 
     def _policy_for(self, template: Json, workload: Workload) -> Document:
         chosen = winning_policy((each.data for each in self.policies), template)
@@ -294,62 +324,8 @@ class WorkloadReader:
             raise Refused(Problem("no-placement", workload.key, workload.entry.at(), message, fix))
         return next(each for each in self.policies if each.data is chosen)
 
-    def _idle_settings(self, workload: Workload, declared: list[Declared]) -> Iterable[Problem]:
-        """A setting that would do nothing is most likely a slip."""
-        config, entry = workload.config, workload.entry
-        keys = [each.ref.short for each in declared]
-        scalable = [each for each in declared if replicas(each.template) is not None]
-        runs_pods = any(pod_path(each.template) is not None for each in declared)
-        if config.placement and config.placement.weights is not None and not scalable:
-            message = f"{workload.key} has no Deployment or StatefulSet whose replicas to divide."
-            yield Problem(
-                "idle-setting",
-                workload.key,
-                entry.at("placement", "weights"),
-                message,
-                "Use `clusters`.",
-            )
-        if config.scheduling and not runs_pods:
-            yield Problem(
-                "idle-setting",
-                workload.key,
-                entry.at("scheduling"),
-                f"{workload.key} runs no pods.",
-                "Remove this.",
-            )
-        for index, key in enumerate(config.stays_managed):
-            if key not in keys:
-                message = f'{workload.key} has no object "{key}".'
-                place = entry.at("staysManaged", index)
-                yield Problem("idle-setting", workload.key, place, message, suggest(key, keys))
-        for name, override in config.overrides.items():
-            block = entry.child("overrides", name)
-            for key in override.patch if override.patch and is_keyed(override.patch) else ():
-                if key not in keys or not isinstance(dig(override.patch, key), dict):
-                    message = f'{workload.key} has no object "{key}" that this could patch.'
-                    yield Problem(
-                        "idle-setting",
-                        workload.key,
-                        block.at("patch", key),
-                        message,
-                        suggest(key, keys),
-                    )
-            if override.replicas is not None and not scalable:
-                yield Problem(
-                    "idle-setting",
-                    workload.key,
-                    block.at("replicas"),
-                    f"{workload.key} does not scale.",
-                    "Remove this.",
-                )
-            for each in scalable:
-                own = replicas(each.variants.get(name, each.template)) != replicas(each.template)
-                if each.schedule.weights is not None and (own or override.replicas is not None):
-                    message = f"The weights set the replicas of {each.ref} in {name}."
-                    yield Problem(
-                        "conflicting-settings",
-                        workload.key,
-                        block.at("replicas"),
-                        message,
-                        "Remove this, or use `clusters`.",
-                    )
+
+def _secret_ref(workload: Workload, key: str) -> Ref:
+    """As the entry names it, before any `targetNamespace`."""
+    namespace, _, name = key.rpartition("/")
+    return Ref.named("Secret", namespace or workload.config.namespace, name)

@@ -1,7 +1,7 @@
 """A document among the manifests that says what one cluster's rendering has of its own."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic import Field
@@ -11,6 +11,7 @@ from moorage.base.problems import Json
 from moorage.base.section import Section, validate
 from moorage.kube.objects import Ref
 from moorage.kube.patching import merge
+from moorage.kube.relocating import relocated
 
 API_VERSION, KIND = "moorage.dev/v1", "ClusterDifferences"
 
@@ -43,6 +44,18 @@ class ClusterDifferences:
         for each in own:
             validate(_Fields, each, KIND)
         return cls({each.data["metadata"]["name"]: each for each in own})
+
+    def relocated(self, own: list[Ref], target: str) -> "ClusterDifferences":
+        """The same for objects that `targetNamespace` has moved."""
+        names = {str(ref): str(replace(ref, namespace=target)) for ref in own if ref.namespace}
+
+        def moved(document: Document) -> Document:
+            data = relocated(document.data, own, target)
+            only = [names.get(each, each) for each in data.get("only", ())]
+            patch = {names.get(key, key): each for key, each in data.get("patch", {}).items()}
+            return replace(document, data=data | {"only": only, "patch": patch})
+
+        return ClusterDifferences({name: moved(each) for name, each in self.by_cluster.items()})
 
     def reaches(self, ref: Ref, cluster: str) -> bool:
         named = [n for n, d in self.by_cluster.items() if str(ref) in d.data.get("only", ())]

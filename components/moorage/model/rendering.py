@@ -1,14 +1,16 @@
 """From a manifest, a placement and overrides to the copy that each cluster runs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 
 from moorage.base.problems import Json, Problem
+from moorage.kube.images import with_images
 from moorage.kube.objects import Ref, built_in_kind, replicas, with_replicas
 from moorage.kube.patching import merge
 from moorage.model.division import Shares, divide
 from moorage.model.scheduling import Scheduling, scheduled
 from moorage.model.stack import Declared
-from moorage.model.workload_config import Override, WorkloadConfig
+from moorage.model.workload_config import Edits, WorkloadConfig
 
 
 def is_keyed(patch: Mapping[str, object]) -> bool:
@@ -16,24 +18,32 @@ def is_keyed(patch: Mapping[str, object]) -> bool:
     return any("/" in key for key in patch)
 
 
-def rule_for(config: WorkloadConfig, cluster: str | None = None) -> Scheduling | None:
-    override = config.overrides.get(cluster or "")
-    own = override.scheduling if override else None
-    if config.scheduling and own:
-        return config.scheduling.overridden_by(own)
-    return own or config.scheduling
+def rule_for(config: WorkloadConfig, keys: Sequence[str] = ()) -> Scheduling | None:
+    rules = [each.scheduling for each in layers(config, keys) if each.scheduling]
+    return reduce(Scheduling.overridden_by, rules) if rules else None
 
 
-def variant(manifest: Json, config: WorkloadConfig, cluster: str | None, is_main: bool) -> Json:
-    """The manifest as one cluster gets it, before any division. No cluster gives the template."""
-    body = manifest
-    if override := config.overrides.get(cluster or ""):
-        if patch := _patch(override, Ref.of(manifest), is_main):
-            body = merge(body, patch)
-        if override.replicas is not None and replicas(body) is not None:
-            body = with_replicas(body, override.replicas)
-    rule = rule_for(config, cluster)
+def layers(config: WorkloadConfig, keys: Sequence[str]) -> list[Edits]:
+    """The workload's own edits, then those of these keys of `overrides`."""
+    return [config, *(config.overrides[key] for key in keys)]
+
+
+def variant(manifest: Json, config: WorkloadConfig, keys: Sequence[str], is_main: bool) -> Json:
+    """The manifest under these overrides, before any division. No override gives the template."""
+    body, rule = edited(manifest, layers(config, keys), is_main), rule_for(config, keys)
     return scheduled(body, rule) if rule else body
+
+
+def edited(manifest: Json, edits: Iterable[Edits], is_main: bool) -> Json:
+    """Apply each layer's patch, images and count. Scheduling comes after all of them."""
+    body = manifest
+    for layer in edits:
+        if patch := patch_for(layer, Ref.of(manifest), is_main):
+            body = merge(body, patch)
+        body = with_images(body, layer.images)
+        if layer.replicas is not None and replicas(body) is not None:
+            body = with_replicas(body, layer.replicas)
+    return body
 
 
 def answers(declared: Declared, uid: str | None = None) -> tuple[Shares, ...]:
@@ -51,10 +61,10 @@ def copies(declared: Declared, shares: Shares | None) -> dict[str, Json]:
     return {name: with_replicas(declared.variants[name], count) for name, count in shares.items()}
 
 
-def _patch(override: Override, ref: Ref, is_main: bool) -> Json | None:
-    if override.patch and is_keyed(override.patch):
-        return override.patch.get(ref.short)
-    return override.patch if is_main else None
+def patch_for(layer: Edits, ref: Ref, is_main: bool) -> Json | None:
+    if layer.patch and is_keyed(layer.patch):
+        return layer.patch.get(ref.short)
+    return layer.patch if is_main else None
 
 
 def autoscaler_conflict(declared: Declared) -> Problem | None:

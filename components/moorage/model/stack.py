@@ -1,9 +1,10 @@
 """A whole stack, validated: the plan's first input."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from moorage.base.document import Document
 from moorage.base.findings import AllowList
@@ -35,6 +36,18 @@ class Workload:
     key: str
     config: WorkloadConfig
     entry: Document = field(repr=False)
+    labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)
+    """Those of each cluster of the stack."""
+
+    def selects(self, key: str, cluster: str) -> bool:
+        """Whether a key, which is a name or `label=value`, stands for this cluster."""
+        label, by_label, value = key.partition("=")
+        return self.labels.get(cluster, {}).get(label) == value if by_label else key == cluster
+
+    def override_keys(self, cluster: str) -> list[str]:
+        """The keys of `overrides` that reach a cluster: those by label, then its own."""
+        keys = (key for key in self.config.overrides if self.selects(key, cluster))
+        return sorted(keys, key=lambda key: (key == cluster, key))
 
     @property
     def allow(self) -> AllowList:
@@ -85,6 +98,8 @@ class Declared:
     policy: Document | None = None
     """The document in `moorage:policies` that places it, where `placement` does not."""
     differences: ClusterDifferences = field(default_factory=ClusterDifferences, repr=False)
+    is_main: bool = False
+    """A patch that names no object is for this one."""
 
     @property
     def mode(self) -> Mode:
@@ -133,6 +148,7 @@ class Stack:
     wait_seconds: float
     warnings: list[Problem]
     releases: dict[ReleaseKey, DeclaredRelease]
+    on_drift: Literal["refuse", "leave"] = "refuse"
 
     @cached_property
     def members(self) -> dict[str, Json]:

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from moorage.base.findings import Risk
 from moorage.base.section import Names, Section, as_list
+from moorage.kube.images import is_image
 from moorage.kube.objects import MAX_REPLICAS
 from moorage.model.access import KubeconfigSource
 from moorage.model.aks.aks_config import AksConfig
@@ -55,10 +56,23 @@ class Placement(Section):
         return self
 
 
-class Override(ChartInputs):
+def _image(text: str) -> str:
+    if not is_image(text):
+        raise ValueError("this is not an image. Write NAME:TAG or NAME@DIGEST.")
+    return text
+
+
+class Edits(Section):
+    """What a workload changes in its manifests, for all of its clusters or for some."""
+
     patch: dict[str, Any] | None = None
+    images: dict[str, Annotated[str, AfterValidator(_image)]] = Field(default_factory=dict)
     replicas: Count | None = None
     scheduling: Scheduling | None = None
+
+
+class Override(Edits, ChartInputs):
+    pass
 
 
 class SecretConfig(Section):
@@ -66,10 +80,11 @@ class SecretConfig(Section):
     type: str | None = None
 
 
-class WorkloadConfig(Section):
+class WorkloadConfig(Edits):
     manifests: Annotated[list[Any], BeforeValidator(as_list)] = Field(default_factory=list)
     """Paths, or the objects themselves."""
     namespace: str = "default"
+    target_namespace: str | None = None
     cluster_scoped: Names = Field(default_factory=list)
     """The custom kinds that have no namespace, as `Kind.group`."""
     mode: Mode = "managed"
@@ -78,7 +93,7 @@ class WorkloadConfig(Section):
     helm: HelmConfig | None = None
     kustomize: KustomizeConfig | None = None
     placement: Placement | None = None
-    scheduling: Scheduling | None = None
+    restart_on_change: bool = False
     overrides: dict[str, Override] = Field(default_factory=dict)
     secrets: dict[str, SecretConfig] = Field(default_factory=dict)
     deletion_policy: Literal["retain", "delete"] = "retain"
@@ -99,6 +114,8 @@ class WorkloadConfig(Section):
     def _has_one_renderer(self) -> Self:
         if self.helm and self.kustomize:
             raise ValueError("keep one of `helm` and `kustomize`.")
+        if self.helm and self.target_namespace:
+            raise ValueError("a release lives in its `namespace`. Remove `targetNamespace`.")
         if self.is_rendered and [type(each) for each in self.manifests] != [str]:
             raise ValueError("set `manifests` to the one path that `moorage vendor` is to write.")
         if not self.helm and any(

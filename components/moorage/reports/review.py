@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from moorage.base.findings import Findings
@@ -26,6 +26,8 @@ class Review:
     rows: list[Row] = field(default_factory=list)
     notes: Sequence[str] = ()
     plan: Plan | None = field(default=None, repr=False)
+    fingerprint: str | None = None
+    """None for a verdict that is blocked."""
 
     @property
     def steps(self) -> Sequence[Step]:
@@ -44,6 +46,7 @@ def as_json(review: Review) -> Json:
     return {
         "stack": review.stack,
         "blocked": bool(review.findings.refusals),
+        "fingerprint": review.fingerprint,
         "changes": [_row_as_json(row) for row in review.rows],
         "unchanged": review.unchanged,
         "controlPlane": review.notes,
@@ -54,20 +57,23 @@ def as_json(review: Review) -> Json:
     }
 
 
+def summary(review: Review) -> str:
+    changes = review.rows or review.notes or review.release_notes
+    state = "BLOCKED" if review.findings.refusals else "ready" if changes else "no changes"
+    return f"{state}. {headline(review.rows)}." if review.rows else f"{state}."
+
+
+def footer(review: Review, escaped: Callable[[str], str]) -> str:
+    """A pipeline reads the fingerprint from the end of this line."""
+    listed = escaped("; ".join(review.findings.not_checked))
+    unchecked = f"Not checked: {listed}. " if listed else ""
+    approved = f" Fingerprint `{review.fingerprint}`." if review.fingerprint else ""
+    return f"{unchecked}{counted(review.unchanged, 'object')} unchanged.{approved}"
+
+
 def as_markdown(review: Review) -> str:
     """Write the review, worst first, so that what the limit cuts off is the least of it."""
-    state = (
-        "BLOCKED"
-        if review.findings.refusals
-        else "ready"
-        if review.rows or review.notes or review.release_notes
-        else "no changes"
-    )
-    summary = f" {headline(review.rows)}." if review.rows else ""
-    head = f"**{text(review.stack)}: {state}.{summary}**"
-    listed = text("; ".join(review.findings.not_checked))
-    unchecked = f"Not checked: {listed}. " if listed else ""
-    foot = f"{unchecked}{counted(review.unchanged, 'object')} unchanged."
+    head, foot = f"**{text(review.stack)}: {summary(review)}**", footer(review, text)
     lines, room, left_out = [head], LIMIT - len(head) - len(foot) - 200, 0
     for block in _blocks(review):
         # Lengths count in UTF-16 units on some hosts.
@@ -125,17 +131,8 @@ def _problem(problem: Problem) -> str:
 
 
 def _table_row(row: Row) -> str:
-    named = row.workload and row.subject.rpartition("/")[2] != row.workload
-    subject = (
-        f"{row.workload} ({row.subject})"
-        if named or (not row.pods and row.workload)
-        else row.workload or row.subject
-    )
-    outcome = text(row.outcome)
-    cause = " ".join(
-        filter(None, [row.cause.replace(" -> ", " → "), f"({row.place})" if row.place else ""])
-    )
-    cells = [text(subject), text(row.cluster), row.pods.replace("->", "→")]
+    outcome, cause = text(row.outcome), row.located_cause.replace(" -> ", " → ")
+    cells = [text(row.label), text(row.cluster), row.pods.replace("->", "→")]
     cells += [f"**{outcome}**" if row.effect in ("deletion", "outage") else outcome, text(cause)]
     return f"| {' | '.join(cells)} |"
 

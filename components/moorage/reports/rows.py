@@ -61,6 +61,17 @@ class Row:
         return f"{self.field}: {self.was} -> {self.becomes}" if self.field else ""
 
     @property
+    def label(self) -> str:
+        """The workload, with the object unless that goes without saying."""
+        named = self.workload and self.subject.rpartition("/")[2] != self.workload
+        both = named or (self.workload and not self.pods)
+        return f"{self.workload} ({self.subject})" if both else self.workload or self.subject
+
+    @property
+    def located_cause(self) -> str:
+        return " ".join(filter(None, [self.cause, f"({self.place})" if self.place else ""]))
+
+    @property
     def hands_over(self) -> bool:
         """Only the writer changes."""
         moves = self.action in ("adopt", "take over", "release")

@@ -1,20 +1,23 @@
 """`Fleet`: clusters, a control plane and workloads. Every guard runs before the first write."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NotRequired, Self, TypedDict
+from typing import Any, Literal, NotRequired, Self, TypedDict
 from weakref import WeakKeyDictionary
 
 import pulumi
 import pulumi_kubernetes as k8s
 
 from moorage.base.document import Document
+from moorage.base.findings import Findings
 from moorage.base.problems import Problem, Refused
-from moorage.base.secrecy import EngineValue
+from moorage.base.secrecy import EngineValue, Secure
 from moorage.base.stack_state import FLEET_TYPE, as_json_text, whole_numbers
 from moorage.load.project import NAMESPACE, Project
 from moorage.load.stack_reader import load_with_engine, stack_from_arguments
 from moorage.model.stack import Stack
 from moorage.plan import resource_names
+from moorage.prepare.approval import guard_expected
 from moorage.prepare.fleet import FleetPlan, plan_fleet
 from moorage.reports.preview import verdict_text
 from moorage.resources.actions import Dependency
@@ -28,6 +31,7 @@ from moorage.resources.pulumi_internals import (
     is_secret_key,
     mark_config_secrets,
     read_stack_state,
+    resolved,
 )
 from moorage.resources.workloads import Workloads
 
@@ -35,15 +39,16 @@ _FLEETS: WeakKeyDictionary[pulumi.Resource, str] = WeakKeyDictionary()
 
 
 class FleetArgs(TypedDict):
-    """The keys of a stack file, without `moorage:`, as plain values."""
+    """The keys of a stack file, without `moorage:`. An Output has to be known in a preview."""
 
     clusters: dict[str, Any]
     controlPlane: NotRequired[dict[str, Any]]
-    workloads: NotRequired[dict[str, Any] | str]
+    workloads: NotRequired[dict[str, Any] | str | list[str]]
     """An entry's `manifests` can hold objects as well as paths."""
     policies: NotRequired[list[dict[str, Any] | str]]
     """Karmada's policy documents, or paths."""
-    secrets: NotRequired[dict[str, dict[str, str]]]
+    secrets: NotRequired[Mapping[str, pulumi.Input[Mapping[str, pulumi.Input[str]]]]]
+    onDrift: NotRequired[Literal["refuse", "leave"]]
     waitSeconds: NotRequired[int]
     base: NotRequired[str]
     """The folder to which paths are relative. Default: the project's."""
@@ -84,7 +89,7 @@ class Fleet(pulumi.ComponentResource):
         plan = in_background(lambda: plan_fleet(stack, state, azure))
         announce(
             self,
-            plan.findings,
+            Findings.of(plan.findings, () if plan.findings.refusals else guard_expected(plan)),
             verdict_text(plan.workloads, plan.aks_changes, plan.control_plane, plan.findings),
         )
         self._register(plan, azure)
@@ -141,24 +146,23 @@ def _root() -> Path:
     return Path(pulumi.get_root_directory() or Path.cwd())
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, path: tuple[str, ...] = (), is_secret: bool = False) -> Any:
+    """The value with its Outputs resolved, since the guards need it before any resource."""
     if isinstance(value, pulumi.Output):
-        message = (
-            "Fleet takes plain values, not Outputs: its guards run before any resource exists."
-        )
-        raise Refused(
-            Problem(
-                "output-argument",
-                "Fleet",
-                None,
-                message,
-                "Read secrets with `Config.require`; they are stored encrypted.",
-            )
-        )
+        known, secret, inner = resolved(value)
+        if not known:
+            where = ".".join(path)
+            message = f"{where} is not known until `up`, and Fleet's guards need it in the preview."
+            fix = "Make it in another stack first, and pass it through a StackReference."
+            raise Refused(Problem("output-argument", where, None, message, fix))
+        return _plain(inner, path, secret)
     if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(k): _plain(item, (*path, str(k)), is_secret) for k, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_plain(item, (*path, str(n)), is_secret) for n, item in enumerate(value)]
+    # A Secret is masked whole. Known by its text, a user name would be masked everywhere.
+    if is_secret and isinstance(value, str) and path[0] != f"{NAMESPACE}secrets":
+        return Secure(value)
     return str(value) if isinstance(value, Path) else value
 
 

@@ -13,7 +13,7 @@ from pulumi.runtime.sync_await import _sync_await
 
 from moorage.base.problems import CannotRun, Json, Problem
 from moorage.base.secrecy import Secure
-from moorage.base.stack_state import StackState
+from moorage.base.stack_state import LEAST_PULUMI, StackState
 
 T = TypeVar("T")
 _READ = "pulumi:pulumi:readStackResourceOutputs"
@@ -26,6 +26,7 @@ def read_stack_state(of_fleet: bool = False) -> StackState:
     run = pulumi.runtime.get_root_resource()
     assert run is not None, "only a Pulumi program has a last applied state"
     if run not in _BY_RUN:
+        _require_version()
         _BY_RUN[run] = _resources()
     name = f"{pulumi.get_project()}/{pulumi.get_stack()}"
     return StackState.from_outputs(_BY_RUN[run], name, of_fleet)
@@ -41,6 +42,17 @@ def mark_config_secrets() -> None:
     keys = {*config.get_config_secret_keys_env(), *(config._SECRET_KEYS.get() or ())}
     for text in filter(None, map(config.get_config, keys)):
         Secure(text)
+
+
+def _require_version() -> None:
+    try:
+        pulumi.require_pulumi_version(f">={LEAST_PULUMI}")
+    except AttributeError:
+        # Pulumi's mocks, with which users test their programs, lack this call.
+        return
+    except Exception as error:
+        message, fix = f"moorage needs Pulumi {LEAST_PULUMI} or later: {error}", "Upgrade it."
+        raise CannotRun(Problem("pulumi-failed", "pulumi", None, message, fix)) from None
 
 
 def _resources() -> Json:
@@ -67,6 +79,16 @@ def keyword_arguments(args_class: type, inputs: Mapping[str, Any]) -> dict[str, 
     names = {wire: name for name, wire in _types.input_type_py_to_pulumi_names(args_class).items()}
     names["resourceName"] = "resource_name_"
     return {names[key]: value for key, value in inputs.items()}
+
+
+def resolved(output: pulumi.Output[Any]) -> tuple[bool, bool, Any]:
+    """Wait for an Output. Returns whether it is known, whether it is a secret, and its value."""
+
+    async def parts() -> tuple[bool, bool, Any]:
+        return await output.is_known(), await output.is_secret(), await output.future()
+
+    result: tuple[bool, bool, Any] = _sync_await(parts())
+    return result
 
 
 def in_background(work: Callable[[], T]) -> T:

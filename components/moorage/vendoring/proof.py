@@ -61,14 +61,14 @@ def hidden_changes(
     workload: Workload, rendered: ByCluster, committed: ByCluster
 ) -> Iterator[Problem]:
     """Warn where `overrides` keep a change of the rendering from its cluster."""
-    for cluster in rendered.keys() & workload.config.overrides.keys():
+    for cluster in rendered:
         before, after = committed[cluster], rendered[cluster]
         old, new = (_effective(workload, each, cluster) for each in (before, after))
         for ref in sorted(after.keys() & before.keys()):
             arriving = {each.field for each in differences(new[ref], old[ref])}
             changed = (each.field for each in differences(after[ref], before[ref]))
             if hidden := [field for field in changed if field not in arriving]:
-                message = f"{cluster} overrides the new {', '.join(hidden)} of {ref}."
+                message = f"The entry overrides the new {', '.join(hidden)} of {ref} in {cluster}."
                 place, fix = (
                     workload.entry.at("overrides", cluster),
                     "Remove it, if the rendering is to decide.",
@@ -79,7 +79,10 @@ def hidden_changes(
 def _effective(workload: Workload, objects: Objects, cluster: str) -> dict[Ref, Json]:
     running = (ref for ref, body in objects.items() if pod_path(body) is not None)
     main = next(running, next(iter(objects), None))
-    return {r: variant(body, workload.config, cluster, r == main) for r, body in objects.items()}
+    return {
+        r: variant(body, workload.config, workload.override_keys(cluster), r == main)
+        for r, body in objects.items()
+    }
 
 
 def _between(rendered: Json, committed: Json) -> list[Difference]:

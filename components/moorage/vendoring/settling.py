@@ -5,14 +5,13 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from moorage.base.document import KeyPath
 from moorage.base.problems import Json, Problem, Refused, fingerprint
 from moorage.discovery.rendered_files import is_unset
 from moorage.kube import helm
-from moorage.kube.comparing import NULL, Difference, differences, filled_from
-from moorage.kube.objects import Ref, built_in_kind, copied, replicas, with_replicas
+from moorage.kube.comparing import Difference, differences, filled_from
+from moorage.kube.objects import Ref, built_in_kind, replicas, with_replicas
+from moorage.kube.taking import with_found
 from moorage.kube.writers import scale_target
 from moorage.load.scopes import Scopes
 from moorage.model.stack import Workload
@@ -77,25 +76,10 @@ def _with_committed(workload: Workload, body: Json, old: Json, volatile: list[Di
     """Carry over what is volatile, what `keep` names, and what the cluster handed out."""
     renders = workload.config.helm or workload.config.kustomize
     kept = renders.keep.get(Ref.of(body).short, ()) if renders else ()
-    changes, result = differences(body, old), copied(filled_from(body, old))
+    changes = [e for e in differences(body, old) if e.found is not None and not e.reordered]
     frozen = overlapping(changes, volatile)
-    for each in changes:
-        stays = each.field in kept and is_unset(each, body)
-        if each.found is not None and not each.reordered and (stays or each in frozen):
-            _put(result, each.path, None if each.found is NULL else each.found, each.extra)
-    return dict(result)
-
-
-def _put(holder: Any, path: KeyPath, value: Any, inserts: bool) -> None:
-    key, rest = path[0], path[1:]
-    if rest:
-        if isinstance(holder, dict):
-            holder.setdefault(key, [] if isinstance(rest[0], int) else {})
-        _put(holder[key], rest, value, inserts)
-    elif isinstance(holder, list) and inserts:
-        holder.insert(int(key), value)
-    else:
-        holder[key] = value
+    stays = (e for e in changes if e in frozen or (e.field in kept and is_unset(e, body)))
+    return with_found(filled_from(body, old), stays)
 
 
 def _stable_digest(workload: Workload, secret: Json, again: Json) -> str:

@@ -1,10 +1,12 @@
 """Which line causes a difference, and what a word of `allow` for it is made from."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from moorage.base.problems import Json, Place
 from moorage.kube.comparing import Difference
 from moorage.kube.objects import dig
+from moorage.model.rendering import variant
 from moorage.model.stack import Declared
 
 
@@ -27,26 +29,35 @@ def place_of(declared: Declared, cluster: str, difference: Difference | None) ->
     if difference is None:
         return declared.place
     path = difference.path
-    own, common = dig(declared.variants.get(cluster), *path), dig(declared.template, *path)
     if path == ("spec", "replicas") and declared.schedule.weights is not None:
         return (
             declared.policy.at("spec", "placement")
             if declared.policy
             else entry.at("placement", "weights", cluster)
         )
-    override = declared.workload.config.overrides.get(cluster)
-    rendered = dig(declared.differences.applied(declared.source.data, cluster), *path)
-    if (patch := declared.differences.patch(declared.ref, cluster)) and own == rendered != common:
+    workload = declared.workload
+    keys = workload.override_keys(cluster) if cluster in declared.variants else []
+    manifest = declared.differences.applied(declared.source.data, cluster)
+    # The last layer that changes the field is the one that sets it.
+    stages = [manifest]
+    stages += [
+        variant(manifest, workload.config, keys[:n], declared.is_main) for n in range(len(keys) + 1)
+    ]
+    blocks = [entry, *(entry.child("overrides", key) for key in keys)]
+    for block, (before, after) in reversed([*zip(blocks, pairwise(stages), strict=True)]):
+        if dig(before, *path) != dig(after, *path):
+            return block.at(_key_for(difference, block.data))
+    patch = declared.differences.patch(declared.ref, cluster)
+    if patch and dig(manifest, *path) != dig(declared.source.data, *path):
         return patch.at()
-    if override and cluster in declared.variants and own != common:
-        by_rule = override.scheduling and is_about_nodes(difference)
-        by_count = path == ("spec", "replicas") and override.replicas is not None
-        return entry.at(
-            "overrides", cluster, "scheduling" if by_rule else "replicas" if by_count else "patch"
-        )
-    if common != dig(declared.source.data, *path):
-        return entry.at("scheduling")
     return declared.source.at(*path)
+
+
+def _key_for(difference: Difference, written: Json) -> str:
+    """Which key of an entry or an override sets such a field."""
+    likely = {"image": "images", "replicas": "replicas"}.get(str(difference.path[-1]))
+    likely = "scheduling" if is_about_nodes(difference) else likely
+    return next((key for key in (likely, "patch") if key and key in written), "scheduling")
 
 
 def is_about_nodes(difference: Difference) -> bool:

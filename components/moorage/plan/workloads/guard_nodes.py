@@ -33,7 +33,7 @@ def guard_nodes(step: CopyStep, around: Surroundings) -> Iterator[Finding]:
     if not around.known:
         yield NotChecked(f"the nodes of {step.cluster}: listing is forbidden")
         return
-    rule = rule_for(declared.workload.config, step.cluster)
+    rule = rule_for(declared.workload.config, declared.workload.override_keys(step.cluster))
     place = place_of(declared, step.cluster, moved[0] if moved else None)
     if rule and not moved:
         place = declared.workload.entry.at("scheduling")

@@ -15,6 +15,7 @@ from moorage.model.policies.templates import Federated, for_provider
 from moorage.model.stack import Stack
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.admission import as_stored, guard_answer
+from moorage.plan.workloads.config_restarts import CONFIG_KINDS, with_config_marks
 from moorage.plan.workloads.copies import plan_copy
 from moorage.plan.workloads.departures import leaving_clusters, plan_departure, plan_removals
 from moorage.plan.workloads.facts import Facts
@@ -26,7 +27,9 @@ from moorage.plan.workloads.guard_needs import guard_needs, missing_namespaces
 from moorage.plan.workloads.guard_nodes import guard_nodes
 from moorage.plan.workloads.guard_releases import guard_observed_releases, guard_release
 from moorage.plan.workloads.guard_values import guard_values
+from moorage.plan.workloads.hidden_edits import guard_hidden_edits
 from moorage.plan.workloads.inputs import Inputs
+from moorage.plan.workloads.leaving_drift import as_warnings, left_alone, workloads_at_rest
 from moorage.plan.workloads.moves import guard_holds, in_order, move_writes, transition_of
 from moorage.plan.workloads.ownership import guard_copy_owner
 from moorage.plan.workloads.pod_effects import guard_outage, with_verdict
@@ -60,9 +63,16 @@ _LISTED_WRITES = 50
 
 def draft(inputs: Inputs) -> Plan:
     """Plan every object, and what objects share. The steps have no verdicts yet."""
-    wanted = [resolve(inputs, declared) for declared in inputs.stack.objects.values()]
+    objects = inputs.stack.objects
+    configs = {r: resolve(inputs, each) for r, each in objects.items() if r.typed in CONFIG_KINDS}
+    wanted = [
+        configs.get(ref) or resolve(inputs, with_config_marks(inputs, each, configs))
+        for ref, each in objects.items()
+    ]
+    at_rest = workloads_at_rest(inputs, wanted)
     shared, removals = plan_shared(inputs, wanted), combined(*plan_removals(inputs))
-    whole = combined(shared.plan, *(plan_object(inputs, each, shared) for each in wanted), removals)
+    planned = (plan_object(inputs, e, shared, e.declared.workload.key in at_rest) for e in wanted)
+    whole = combined(shared.plan, *planned, removals)
     transitions = {w.ref for w in whole.writes if marks.TRANSITION in labels(w.body)}
     lifted = [
         Write(CONTROL_PLANE, ref, "delete", Phase.SHRINKING)
@@ -88,16 +98,22 @@ def draft(inputs: Inputs) -> Plan:
     )
 
 
-def plan_object(inputs: Inputs, wanted: Wanted, shared: Shared) -> ObjectPlan:
+def plan_object(inputs: Inputs, wanted: Wanted, shared: Shared, leaves_drift: bool) -> ObjectPlan:
     """Plan one object: its template and policies, its copies, and the clusters that it leaves."""
     declared, federated, ref = wanted.declared, wanted.federated, wanted.declared.ref
     in_plane, resent = ObjectPlan(), False
     if federated:
-        in_plane, resent = _plan_in_plane(inputs, wanted, federated, shared)
+        in_plane, resent = _plan_in_plane(inputs, wanted, federated, shared, leaves_drift)
     leaving = combined(
         *(plan_departure(inputs, wanted, name) for name in leaving_clusters(inputs, wanted))
     )
     unordered = [plan_copy(inputs, wanted, name, resent) for name in wanted.copies]
+    left = {
+        step.cluster: list(as_warnings(guard_copy(inputs, step), step.workload))
+        for step in unordered
+        if leaves_drift and step.action in WRITING
+    }
+    unordered = [left_alone(step) if left.get(step.cluster) else step for step in unordered]
     resumes = (
         federated
         and shared.transitions
@@ -105,13 +121,15 @@ def plan_object(inputs: Inputs, wanted: Wanted, shared: Shared) -> ObjectPlan:
     )
     copies = in_order(unordered, leaving.steps, bool(resumes))
     steps = (*copies, *leaving.steps)
+    record = dict(record_copies(inputs, wanted, unordered))
     own = ObjectPlan(
         copies,
         writes=[*move_writes(inputs, declared, federated, steps)] if federated else (),
-        record=dict(record_copies(inputs, wanted, unordered)),
+        record=record,
         findings=Findings.of(
             guard_wanted(inputs, wanted),
-            *(guard_copy(inputs, step) for step in copies),
+            *(left.get(step.cluster) or guard_copy(inputs, step) for step in copies),
+            *(guard_hidden_edits(inputs, declared, key[0], each) for key, each in record.items()),
             *map(guard_values, copies),
             *(guard_departure(inputs, declared, step) for step in leaving.steps),
             guard_holds(copies, leaving.steps),
@@ -164,7 +182,7 @@ def finish(inputs: Inputs, plan: Plan) -> Plan:
 
 
 def _plan_in_plane(
-    inputs: Inputs, wanted: Wanted, federated: Federated, shared: Shared
+    inputs: Inputs, wanted: Wanted, federated: Federated, shared: Shared, leaves_drift: bool
 ) -> tuple[ObjectPlan, bool]:
     """Plan an object's template and generated policies, and say if Karmada will send it again."""
     declared, place = wanted.declared, wanted.declared.workload.entry.at("placement")
@@ -172,13 +190,18 @@ def _plan_in_plane(
     policies = (
         PlaneObject(inputs, for_provider(body), place, declared, body) for body in generated
     )
-    template = plan_plane_object(PlaneObject(inputs, federated.template, declared.place, declared))
+    own = PlaneObject(inputs, federated.template, declared.place, declared)
+    template = plan_plane_object(own, leaves_drift)
     documents = changing_documents(inputs, shared, federated)
     findings = Findings.of(
         guard_template(inputs, wanted, federated, shared.foreign) if is_written(template) else (),
         guard_one_change(inputs, declared, federated, documents),
     )
-    plan = combined(*map(plan_plane_object, policies), template, ObjectPlan(findings=findings))
+    plan = combined(
+        *(plan_plane_object(e, leaves_drift) for e in policies),
+        template,
+        ObjectPlan(findings=findings),
+    )
     return plan, is_written(template) or bool(documents)
 
 

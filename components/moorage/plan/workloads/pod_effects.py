@@ -13,6 +13,7 @@ from moorage.kube.health import held_back, ready_pods, wanted_pods
 from moorage.kube.objects import built_in_kind, dig, pod_spec, replicas
 from moorage.kube.rolling import ordinals
 from moorage.plan.workloads.causes import for_fingerprint, is_about_nodes, place_of
+from moorage.plan.workloads.config_restarts import config_mark
 from moorage.plan.workloads.restarts import restart, restart_by_others
 from moorage.plan.workloads.steps import CopyStep, Effect, Phase, Step, Verdict
 from moorage.plan.workloads.surroundings import Surroundings
@@ -35,6 +36,12 @@ def with_verdict(step: Step, around: Surroundings | None) -> Step:
             place = declared.workload.entry.at("mode")
         elif step.phase == Phase.LEAVING or step.action == "hold":
             place = declared.workload.entry.at("placement")
+        if step.live and step.target and config_mark(step.target) != config_mark(step.live):
+            source = str(config_mark(step.target)).rpartition(":")[0]
+            why = "; ".join(filter(None, [verdict.reason, f"{source} changes (restartOnChange)"]))
+            verdict = replace(verdict, reason=why)
+            if len(step.changes) == 1:
+                place = declared.workload.entry.at("restartOnChange")
         verdict = replace(verdict, place=place)
     grows = (verdict.after or 0) > (verdict.before or 0)
     restarts = verdict.effect in ("rolling restart", "outage")

@@ -6,6 +6,7 @@ from dataclasses import replace
 from moorage.base.secrecy import holds_secret
 from moorage.kube.health import unsettled
 from moorage.plan.workloads.admission import admitted_fields
+from moorage.plan.workloads.hidden_edits import overridden_fields
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.record import Key, RecordedCopy, intending
 from moorage.plan.workloads.steps import CopyStep, Step
@@ -34,6 +35,7 @@ def record_copies(
             deletable=declared.deletable,
             admitted=admitted_fields(step) if step else before.admitted if before else {},
             sealed=holds_secret(body),
+            overridden=overridden_fields(declared, cluster),
             recreations=(before.recreations if before else 0) + again,
         )
         yield key, copy

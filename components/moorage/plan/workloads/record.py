@@ -72,6 +72,8 @@ class RecordedCopy:
     """The body holds a secret, which a later run's config may no longer know."""
     recreations: int = 0
     """How often it was created again on request, so that one word does it once."""
+    overridden: dict[str, str] = field(default_factory=dict, compare=False)
+    """The fields that overrides set, with a digest of the values that they hide."""
     unwritten: str | None = field(default=None, compare=False)
     """Format 1's intent: the version of the live object when a write was planned."""
 
@@ -137,7 +139,10 @@ class Record:
     ) -> "Record":
         """The record of the next run."""
         own = replace(self, writes=writes or self.writes, stack=stack)
-        if copies == self.copies:
+        # A record from before `overridden` gets it with the next change, and needs no step for it.
+        if copies == self.copies and all(
+            self.copies[key].overridden in ({}, each.overridden) for key, each in copies.items()
+        ):
             return own
         busy = any(each.intent and not each.held for each in copies.values())
         run = max(self.run, self.finished) + 1 if busy else self.run

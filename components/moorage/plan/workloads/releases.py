@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from moorage.base.problems import Json
-from moorage.kube import helm
+from moorage.kube import helm, marks
+from moorage.kube.field_paths import without
 from moorage.model.rendered import Rendering
 from moorage.model.stack import DeclaredRelease, ReleaseKey
 from moorage.plan.workloads.facts import ReleaseFacts
@@ -14,6 +15,8 @@ from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.record import Key, RecordedCopy
 from moorage.plan.workloads.steps import WRITING, ReleaseStep, Step
 
+# In Helm's manifest, it would be removed at the next upgrade, and restart the pods.
+_CONFIG_MARK = ("spec", "template", "metadata", "annotations", marks.CONFIG)
 _Objects = Mapping[ReleaseKey, Mapping[Key, Json]]
 
 
@@ -95,5 +98,5 @@ def _objects_by_release(record: Mapping[Key, RecordedCopy]) -> _Objects:
     for key in sorted(record):
         (cluster, ref), copy = key, record[key]
         if (release := helm.release_of(copy.body)) and not copy.departure and ref.kind != "Secret":
-            found[ReleaseKey(cluster, *release)][key] = copy.body
+            found[ReleaseKey(cluster, *release)][key] = without(copy.body, _CONFIG_MARK)
     return found

@@ -128,6 +128,8 @@ class CopyStep(Step):
     """The fields that only the live object has, and that stay."""
     unexpected: Sequence[Difference] = ()
     """Where a copy is not what Karmada sends, although nothing is under way."""
+    left: bool = False
+    """It has drifted, and `onDrift: leave` lets it be."""
 
 
 @dataclass(frozen=True, kw_only=True)

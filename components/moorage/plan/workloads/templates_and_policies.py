@@ -21,6 +21,7 @@ from moorage.plan import resource_names
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.causes import for_fingerprint
 from moorage.plan.workloads.inputs import Inputs
+from moorage.plan.workloads.leaving_drift import as_warnings
 from moorage.plan.workloads.ownership import guard_plane_owner, signed_for_plane
 from moorage.plan.workloads.record import RecordedCopy, intending
 from moorage.plan.workloads.steps import How, ObjectPlan, Phase, Tracking, Verb, Write
@@ -63,9 +64,14 @@ class PlaneObject:
         return self.ref.kind in PROPAGATION_KINDS + OVERRIDE_KINDS
 
 
-def plan_plane_object(own: PlaneObject) -> ObjectPlan:
+def plan_plane_object(own: PlaneObject, leaves_drift: bool = False) -> ObjectPlan:
     ref, live = own.ref, own.live
     how, verb = _way_to_write(own)
+    unedited = leaves_drift and how == "write" and own.recorded and own.recorded.body == own.body
+    left = (
+        list(as_warnings(_guard(own, True), own.user.workload.key)) if unedited and own.user else []
+    )
+    how, verb = ("keep", None) if left else (how, verb)
     if how == "write" and (holds_secret(own.body) or not pulumi_can_carry(own.body)):
         how, verb = "keep" if own.entry else "import", "apply"
     writes = how != "keep" or verb is not None
@@ -82,7 +88,7 @@ def plan_plane_object(own: PlaneObject) -> ObjectPlan:
         writes=[Write(CONTROL_PLANE, ref, verb, phase, body, live)] if verb else (),
         record={(CONTROL_PLANE, ref): RecordedCopy(own.body, "federated", intent=intent)},
         findings=Findings.of(
-            guard_plane_owner(own.inputs, live, own.place, own.user), _guard(own, writes)
+            guard_plane_owner(own.inputs, live, own.place, own.user), _guard(own, writes), left
         ),
     )
 

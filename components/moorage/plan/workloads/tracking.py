@@ -49,7 +49,7 @@ def track(inputs: Inputs, step: CopyStep) -> ObjectPlan:
     if step.mode == "observed":
         own = Tracking(step.cluster, step.ref, "read", step.target, sealed=needs_sealing(step))
         return ObjectPlan(resources=[own] if live else ())
-    if step.action == "hold":
+    if step.action == "hold" or step.left:
         return ObjectPlan() if stored is None else resource("keep", step.target)
     if live is None and stored is None:
         return resource("write", _for_writing(inputs, step))

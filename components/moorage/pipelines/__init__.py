@@ -1,0 +1,1 @@
+"""`pipeline`: the files that run a project on a CI service."""

@@ -1,0 +1,42 @@
+name: fleet
+
+on:
+  pull_request:
+    branches: [%{branch}]
+  push:
+    branches: [%{branch}]
+  schedule:
+    - cron: "17 3 * * *"
+  workflow_dispatch:
+    inputs:
+      fingerprints:
+        description: STACK=FINGERPRINT for each stack, with spaces between
+        type: string
+
+permissions:
+  contents: read
+  id-token: write
+  pull-requests: write
+
+jobs:
+  review:
+    # A pull request's code runs with the stack's secrets, so a fork's never does.
+    if: github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name == github.repository
+    strategy:
+      fail-fast: false
+      matrix:
+        stack: %{stacks}
+    uses: ./.github/workflows/stack.yml
+    with: {stack: "${{ matrix.stack }}", task: review}
+    secrets: inherit
+
+  drift:
+    if: github.event_name == 'schedule'
+    strategy:
+      fail-fast: false
+      matrix:
+        stack: %{stacks}
+    uses: ./.github/workflows/stack.yml
+    with: {stack: "${{ matrix.stack }}", task: drift}
+    secrets: inherit
+%{up_jobs}

@@ -1,0 +1,63 @@
+"""`onDrift: leave`: what was changed by hand stays, and the other workloads go on."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from moorage.base.findings import Finding
+from moorage.base.problems import Problem
+from moorage.kube.cleaning import content
+from moorage.plan.resource_names import CONTROL_PLANE
+from moorage.plan.workloads.inputs import Inputs
+from moorage.plan.workloads.steps import CopyStep
+from moorage.plan.workloads.wanted import Wanted
+
+_LEFT = "It is left as it is, and an edit of its workload is refused."
+
+
+def workloads_at_rest(inputs: Inputs, wanted: Iterable[Wanted]) -> frozenset[str]:
+    """Those whose drift is left: their files say just what the last run finished."""
+    if inputs.stack.on_drift != "leave":
+        return frozenset()
+    copies = inputs.last_run.record.copies
+    before = {key for key, each in copies.items() if key[0] != CONTROL_PLANE and not each.departure}
+    edited = set()
+    for each in wanted:
+        declared = each.declared
+        by_live = inputs.stack.objects[declared.ref].values_from_live
+        for cluster, body in each.by_files.items():
+            before.discard(key := (cluster, declared.ref))
+            last = copies.get(key)
+            if cluster in declared.held or (last is None and declared.mode == "observed"):
+                continue
+            at_rest = last and not (last.departure or last.held or last.intent)
+            if not (
+                last and at_rest and last.mode == declared.mode and (by_live or last.body == body)
+            ):
+                edited.add(declared.workload.key)
+    for cluster, ref in before:
+        still = inputs.stack.objects.get(ref)
+        edited.add(still.workload.key if still else copies[cluster, ref].workload)
+    return frozenset(inputs.stack.workloads.keys() - edited)
+
+
+def as_warnings(findings: Iterable[Finding], workload: str) -> Iterator[Problem]:
+    """The refusals among these that only drift causes, as warnings. They keep their word."""
+    for each in findings:
+        if isinstance(each, Problem) and each.blocks and each.code in ("drift", "deleted-outside"):
+            message = each.message.replace("this run would", "the files would")
+            word = "".join(each.fix.partition(" To accept this,")[1:]).replace(
+                "accept this", "undo it"
+            )
+            way = (
+                f"Run `moorage accept {workload}`."
+                if each.code == "drift"
+                else "Take it out of the files."
+            )
+            yield replace(each, message=f"{message} {_LEFT}", fix=way + word, blocks=False)
+
+
+def left_alone(step: CopyStep) -> CopyStep:
+    quiet = replace(step, action="keep", changes=(), overwrites=(), admitted=(), awaited=False)
+    if step.live is None:
+        return replace(quiet, route="gone", left=True)
+    return replace(quiet, target=content(step.live), stored=None, left=True)

@@ -1,0 +1,136 @@
+"""`accept` writes a fix by hand into the right place. The clusters are a model."""
+
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+from moorage.kube.objects import Ref, with_metadata
+from moorage.load.project import Project
+from moorage.load.stack_reader import load_stack
+from tests.plan.world import World
+from tests.support.codes import caused
+from tests.support.objects import changed, container_patch, deployment, with_env, with_spec
+
+WEB = with_env(deployment("web"), ("A", "1"), ("B", "2"), ("C", "3"))
+MANIFEST, ENTRIES = "stacks/web.yaml", "stacks/dev/workloads.yaml"
+
+
+@pytest.fixture
+def day(folder, monkeypatch):
+    """Applies an entry, makes the fixes by hand, and returns the world."""
+    world = World()
+    world.stack = lambda: load_stack(Project.at(folder.root), "dev")
+
+    def planned(*_, **__):
+        plan = world.plan()
+        return SimpleNamespace(inputs=world.inputs(), workloads=plan, findings=plan.findings)
+
+    monkeypatch.setattr("moorage.cli.accept.plan_target", planned)
+
+    def start(fixes, shared=False, **keys):
+        folder.write(MANIFEST, "# What runs.\n" + yaml.safe_dump(WEB))
+        entry = {"manifests": "web.yaml", "placement": {"clusters": ["west", "east"]}} | keys
+        folder.write(ENTRIES, "# Ours.\n" + yaml.safe_dump({"web": entry}))
+        config = {"moorage:clusters": world.clusters, "moorage:workloads": "dev/workloads.yaml"}
+        config["moorage:controlPlane"] = {"kubeconfig": {"context": "karmada"}}
+        for name in ("dev", "prod")[: 1 + shared]:
+            folder.write(f"stacks/Pulumi.{name}.yaml", {"config": config})
+        assert world.up() == "green"
+        for cluster, fix in fixes.items():
+            world.edit_by_hand(cluster, fix(world.live[cluster][Ref.of(WEB)]))
+        return world
+
+    return start
+
+
+def accepted(folder, world):
+    """The entry's new keys, once the next run has been seen to change nothing."""
+    files = folder.files()
+    assert "Deployment/shop/web" in folder.moorage("accept", "web", "--dry-run").stdout
+    assert folder.files() == files
+    folder.moorage("accept", "web")
+    plan, before = world.accepted(), world.contents()
+    assert ([s for s in plan.steps if not s.quiet], plan.findings.warnings) == ([], [])
+    assert (world.up(), world.contents()) == ("green", before)
+    assert "Nothing was changed" in folder.moorage("accept", "web").stdout
+    assert folder.read(MANIFEST).startswith("# What runs.") and folder.read(ENTRIES).startswith(
+        "# Ours."
+    )
+    entry = yaml.safe_load(folder.read(ENTRIES))["web"]
+    return {key: entry[key] for key in entry.keys() - {"manifests", "placement"}}
+
+
+def new_image(live):
+    return changed(live, image="web:fix")
+
+
+def test_a_fix_in_one_cluster_goes_into_its_override(folder, day):
+    world = day({"east": lambda live: with_spec(new_image(live), replicas=5)})
+    assert accepted(folder, world) == {
+        "overrides": {"east": {"images": {"web": "web:fix"}, "replicas": 5}}
+    }
+
+
+def test_a_fix_everywhere_goes_into_the_manifest(folder, day):
+    assert accepted(folder, day(dict.fromkeys(["west", "east"], new_image))) == {}
+    assert yaml.safe_load(folder.read(MANIFEST)) == new_image(WEB)
+
+
+@pytest.mark.parametrize("keys", [{"shared": True}, {"images": {"web": "web:2"}}])
+def test_not_into_one_that_another_stack_reads_or_that_the_entry_overrides(folder, day, keys):
+    world = day(dict.fromkeys(["west", "east"], new_image), **keys)
+    assert accepted(folder, world) == {"images": {"web": "web:fix"}}
+    assert yaml.safe_load(folder.read(MANIFEST)) == WEB
+
+
+@pytest.mark.parametrize(
+    "fix",
+    [
+        lambda live: with_env(live, ("B", "2"), ("D", "4")),
+        lambda live: with_env(live, ("C", "3"), ("A", "9"), ("B", "2")),
+        lambda live: changed(live, resources={"limits": {"memory": "1Gi"}}),
+        lambda live: with_metadata(live, labels={"incident": "42"}),
+    ],
+)
+def test_any_other_fix_joins_the_patch_that_is_there(folder, day, fix):
+    world = day({"east": fix}, overrides={"east": {"patch": container_patch("web", args=["east"])}})
+    assert "east" in str(accepted(folder, world)["overrides"]["east"]["patch"])
+
+
+def test_a_count_under_weights_becomes_weights_and_a_total(folder, day):
+    placement = {"weights": {"west": 1, "east": 1}}
+    world = day({"west": lambda live: with_spec(live, replicas=4)}, placement=placement)
+    assert accepted(folder, world) == {"replicas": 5}
+
+
+def test_a_fix_under_a_hold_lets_the_hold_be_lifted(folder, day):
+    world = day({}, mode="federated")
+    folder.write(
+        ENTRIES, folder.read(ENTRIES).replace("    clusters:", "    hold: [east]\n    clusters:")
+    )
+    world.up()
+    world.edit_by_hand("east", new_image(world.live["east"][Ref.of(WEB)]))
+    folder.moorage("accept", "web")
+    folder.write(ENTRIES, folder.read(ENTRIES).replace("    hold: [east]\n", ""))
+    assert {step.verdict.effect for step in world.accepted().steps} == {"unchanged"}
+
+
+@pytest.mark.parametrize(
+    ("fix", "keys"),
+    [
+        (lambda live: with_env(new_image(live), ("DB_PASSWORD", "hunter2")), {}),
+        (lambda live: changed(live, args=["--url=postgres://me:hunter2@db"]), {}),
+        (
+            lambda live: with_spec(live, replicas=0),
+            {"placement": {"weights": {"west": 1, "east": 1}}},
+        ),
+    ],
+)
+def test_what_cannot_be_written_down_leaves_the_files_whole(folder, day, fix, keys):
+    day({"east": fix}, **keys)
+    files = folder.files()
+    done = folder.moorage("accept", "web", code=1)
+    caused("cannot-accept", done.stderr)
+    assert ("hunter2" in done.output, folder.files()) == (False, files)
+    caused("not-found", folder.moorage("accept", "wbe", code=1).stderr)
