@@ -1,11 +1,13 @@
 """What the planner makes of a changed ConfigMap, of drift that is left, and of hidden edits."""
 
+import re
 from types import SimpleNamespace
 
 import click
 import pytest
 
 from moorage.kube.objects import Ref
+from moorage.live import waiting
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.prepare.approval import guard_expected, verdict_fingerprint
 from moorage.reports.review import Review
@@ -199,3 +201,19 @@ def test_the_terminal_review_is_aligned_and_coloured(world):
     assert len({row.index(" west ") for row in rows}) == 1
     assert click.style(rows[0], fg="yellow") in shown
     assert shown.endswith("Fingerprint abc.")
+
+
+def test_a_long_wait_says_how_far_it_is(monkeypatch):
+    monkeypatch.setattr(waiting, "_REPORT_EVERY_SECONDS", 0)
+    rounds, said = iter([["a", "b", "c"], ["c: 1 of 2 ready"], []]), []
+    waiting.wait_until(lambda: next(rounds), "the workloads", 600, "", said.append)
+    assert re.fullmatch(
+        r"Waiting for the workloads \(2 of 3 done, \d+ of 600 s\): c: 1 of 2 ready", said[1]
+    )
+
+
+@pytest.mark.parametrize("on_a_terminal", [True, False])
+def test_the_review_is_markdown_unless_a_person_reads_it(folder, monkeypatch, on_a_terminal):
+    folder.write("stacks/Pulumi.dev.yaml", "config: [")
+    monkeypatch.setattr("click.testing._NamedTextIOWrapper.isatty", lambda _: on_a_terminal)
+    assert folder.moorage("review", code=1).stdout.startswith("**dev: BLOCKED") != on_a_terminal

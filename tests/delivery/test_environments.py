@@ -91,6 +91,7 @@ def test_the_workload_comes_first_then_labels_then_the_cluster(project):
             "disagree",
         ),
         ({"targetNamespace": "Shop Dev"}, "invalid-name", "namespace"),
+        ({"targetNamespace": None}, "invalid-value", "has no value"),
         ({"patch": {"metadata": {"name": "x"}}}, "invalid-value", "rename"),
         ({"patch": {"Service/web": {}}}, "idle-setting", "no object"),
     ],

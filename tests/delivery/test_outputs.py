@@ -36,3 +36,10 @@ def test_a_known_output_is_taken_and_an_unknown_one_is_refused(box, plain, place
     said = plain.up().text + plain.state
     assert west.get("v1", "secrets", "db", ns)["data"] == {"password": "aHVudGVyMi1vdXRwdXQ="}
     assert not any(each in said for each in ("hunter2", "aHVudGVy", west.token))
+
+
+def test_an_engine_that_is_too_old_is_refused(plain):
+    program = plain.folder / "__main__.py"
+    needs_more = "import moorage.resources.pulumi_internals as own; own.LEAST_PULUMI = '99.0.0'\n"
+    program.write_text(needs_more + program.read_text())
+    assert "needs Pulumi 99.0.0" in caused("pulumi-failed", plain.refused("preview"))

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from moorage.base.findings import Risk
 from moorage.base.section import Names, Section, as_list
@@ -109,6 +109,14 @@ class WorkloadConfig(Edits):
     @property
     def is_weighted(self) -> bool:
         return bool(self.placement and self.placement.weights is not None)
+
+    @field_validator("target_namespace")
+    @classmethod
+    def _is_filled_in(cls, name: str | None) -> str:
+        # Read as absent, it would put one environment's pods into another's namespace.
+        if name is None:
+            raise ValueError("it has no value. Give it one, or remove the line.")
+        return name
 
     @model_validator(mode="after")
     def _has_one_renderer(self) -> Self:
