@@ -5,12 +5,20 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
+from moorage.base.secrecy import Secure
 from moorage.kube.objects import Ref, with_metadata
 from moorage.load.project import Project
 from moorage.load.stack_reader import load_stack
 from tests.plan.world import World
 from tests.support.codes import caused
-from tests.support.objects import changed, container_patch, deployment, with_env, with_spec
+from tests.support.objects import (
+    changed,
+    container_patch,
+    deployment,
+    image_of,
+    with_env,
+    with_spec,
+)
 
 WEB = with_env(deployment("web"), ("A", "1"), ("B", "2"), ("C", "3"))
 MANIFEST, ENTRIES = "stacks/web.yaml", "stacks/dev/workloads.yaml"
@@ -134,3 +142,26 @@ def test_what_cannot_be_written_down_leaves_the_files_whole(folder, day, fix, ke
     caused("cannot-accept", done.stderr)
     assert ("hunter2" in done.output, folder.files()) == (False, files)
     caused("not-found", folder.moorage("accept", "wbe", code=1).stderr)
+
+
+def test_what_replaces_a_credential_or_a_secret_is_not_written_either(folder, day):
+    Secure("of-the-config")
+    patch = container_patch(
+        "web", args=["--token=old-1"], env=[{"name": "A", "value": "of-the-config"}]
+    )
+    world = day({}, patch=patch)
+    live = world.live["east"][Ref.of(WEB)]
+    for fix in (changed(live, args=["--token=hunter2", "-v"]), with_env(live, ("A", "hunter2"))):
+        world.edit_by_hand("east", fix)
+        assert "credential" in caused(
+            "cannot-accept", folder.moorage("accept", "web", code=1).stderr
+        )
+
+
+def test_an_image_that_two_objects_share_by_name_is_not_changed_for_both(folder, day):
+    other = deployment("web") | {"metadata": {"name": "second", "namespace": "shop"}}
+    folder.write("stacks/second.yaml", other)
+    keys = {"manifests": ["web.yaml", "second.yaml"], "images": {"web": "web:2"}}
+    day(dict.fromkeys(["west", "east"], new_image), **keys)
+    folder.moorage("accept", "web")
+    assert [*map(image_of, folder.json("render", "--cluster=east"))] == ["web:fix", "web:2"]

@@ -54,13 +54,13 @@ class Acceptance:
         ):
             self._reweigh(each, steps)
             patches = {name: _without_count(patch) for name, patch in patches.items()}
-        wanted = {
-            name: merge(body, patches.get(name, {})) for name, body in self._copies(each).items()
-        }
+        wanted = self._copies()
+        for name, patch in patches.items():
+            wanted[name, each.ref] = merge(wanted[name, each.ref], patch)
         for attempt in (self._in_manifest, self._in_entry, self._in_overrides):
             before = copied(self.entry), dict(self.manifest_patches)
             attempt(each, {name: patch for name, patch in patches.items() if patch})
-            if not any(differences(wanted[n], body) for n, body in self._copies(each).items()):
+            if not any(differences(wanted[key], body) for key, body in self._copies().items()):
                 return
             self.entry, self.manifest_patches = before
         raise _cannot(
@@ -131,13 +131,14 @@ class Acceptance:
         body = merge(each.source.data, self.manifest_patches.get(each.ref, {}))
         return each.differences.applied(body, cluster)
 
-    def _copies(self, each: Declared) -> dict[str, Json]:
+    def _copies(self) -> dict[tuple[str, Ref], Json]:
         config = WorkloadConfig.model_validate(self.entry)
         workload = Workload(self.workload.key, config, self.workload.entry, self.workload.labels)
         return {
-            name: variant(
+            (name, each.ref): variant(
                 self._manifest(each, name), config, workload.override_keys(name), each.is_main
             )
+            for each in self.declared
             for name in each.variants
         }
 
@@ -177,8 +178,9 @@ def _fix(step: Step) -> Fix:
     fields = {each.field for each in step.drift}
     fixed = with_found(base, (e for e in differences(base, step.live) if e.field in fields))
     patch = patch_between(base, fixed)
-    if holds_secret(patch) or (looks := _credentials(base, fixed, step.drift)):
-        named = "a secret of the config" if holds_secret(patch) else ", ".join(looks)
+    # What replaces a secret of the config is one too.
+    found = [each.field for each in step.drift if holds_secret([each.wanted, each.found])]
+    if named := ", ".join(found or _credentials(base, fixed, step.drift)):
         message = f"The change of {step.label} seems to hold a credential: {named}."
         fix = "Nothing was written. Move it to a Secret in the cluster, and accept that."
         raise Refused(Problem("cannot-accept", str(step.ref), step.declared.place, message, fix))
@@ -189,8 +191,10 @@ def _fix(step: Step) -> Fix:
 
 def _credentials(before: Json, after: Json, changes: Sequence[Difference]) -> list[str]:
     """The fields that look like a credential, and that are new or changed."""
-    old, changed = set(credential_fields([before])), {each.field for each in changes}
-    return [each for each in credential_fields([after]) if each not in old or each in changed]
+    old, changed = set(credential_fields([before])), tuple(each.field for each in changes)
+    return [
+        each for each in credential_fields([after]) if each not in old or each.startswith(changed)
+    ]
 
 
 def _unacceptable(step: Step) -> Iterator[Problem]:
