@@ -25,7 +25,6 @@ class Week:
         web = changed(deployment("web"), envFrom=[{"configMapRef": {"name": "web"}}])
         self.write("shared/web.yaml", web, config_map("web", currency="EUR"))
         self.write("shared/api.yaml", deployment("api"))
-        fleet.clusters["east"]["labels"] = {"geo": "eu"}
         alone = {name: {"kubeconfig": {"context": name}} for name in MEMBERS}
         for name, place in self.places.items():
             config = {"workloads": f"{name}/teams", "onDrift": "leave", "clusters": alone}
@@ -33,11 +32,7 @@ class Week:
             web = {"manifests": "shared/web.yaml", "restartOnChange": True, **own}
             if name == "prod":
                 config |= {key: fleet.config[key] for key in ("clusters", "controlPlane")}
-                web |= {
-                    "mode": "federated",
-                    "replicas": 3,
-                    "overrides": {"geo=eu": {"replicas": 1}},
-                }
+                web |= {"mode": "federated", "replicas": 3, "overrides": {"east": {"replicas": 1}}}
             self.write(
                 f"Pulumi.{name}.yaml", {"config": {f"moorage:{k}": v for k, v in config.items()}}
             )
@@ -45,7 +40,8 @@ class Week:
             self.write(
                 f"{name}/teams/payments.yaml", {"api": {"manifests": "shared/api.yaml", **own}}
             )
-            assert box.pulumi("up", self.root, name, checkpoints=False).code == 0
+            result = box.pulumi("up", self.root, name, checkpoints=False)
+            assert result.code == 0, result.text
 
     def write(self, name, *documents):
         (self.stacks / name).parent.mkdir(parents=True, exist_ok=True)
