@@ -96,6 +96,14 @@ class Sandbox(Engine):
         names = ("karmada-controller-manager", "karmada-stand-in-controllers")
         return self._supervisor.find(*names).paused()
 
+    def lagging_agent(self, member: str) -> AbstractContextManager[None]:
+        """Freeze a Pull member's agent."""
+        return self._supervisor.find(f"{member}-karmada-agent", f"{member}-stand-in-agent").paused()
+
+    def unanswering(self, cluster: str) -> AbstractContextManager[None]:
+        """Freeze a cluster's API server, so that neither moorage nor Karmada gets an answer."""
+        return self._supervisor.find(f"{cluster}-kube-apiserver").paused()
+
     def lose_karmada_data(self) -> None:
         """Give the control plane an empty etcd, as after the loss of its volume."""
         self._control_plane.lose_data()

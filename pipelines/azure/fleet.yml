@@ -37,6 +37,14 @@ stages:
                     task: review
                   ${{ else }}:
                     task: drift
+          - job: drill
+            condition: eq(variables['Build.Reason'], 'Schedule')
+            steps:
+              - template: stack.yml
+                parameters:
+                  stack: "dev"
+                  connection: fleet-dev-read
+                  task: drill
   - ${{ else }}:
       - stage: up_1_dev
         condition: and(succeeded(), eq(variables['Build.SourceBranch'], 'refs/heads/main'))
@@ -76,6 +84,14 @@ stages:
                     task: review
                   ${{ else }}:
                     task: drift
+          - job: drill
+            condition: eq(variables['Build.Reason'], 'Schedule')
+            steps:
+              - template: stack.yml
+                parameters:
+                  stack: "prod"
+                  connection: fleet-prod-read
+                  task: drill
   - ${{ else }}:
       - stage: up_2_prod
         condition: and(succeeded(), eq(variables['Build.SourceBranch'], 'refs/heads/main'))

@@ -5,6 +5,7 @@ parameters:
   - {name: connection, type: string}
   - {name: task, type: string}
   - {name: fingerprints, type: string, default: none}
+  - {name: word, type: string, default: none}
 
 steps:
   - checkout: self
@@ -24,6 +25,7 @@ steps:
       STACK: ${{ parameters.stack }}
       TASK: ${{ parameters.task }}
       FINGERPRINTS: ${{ parameters.fingerprints }}
+      WORD: ${{ parameters.word }}
       PULUMI_CONFIG_PASSPHRASE: $(PULUMI_CONFIG_PASSPHRASE)
       FLEET_KUBECONFIG: $(FLEET_KUBECONFIG)
       SYSTEM_ACCESSTOKEN: $(System.AccessToken)

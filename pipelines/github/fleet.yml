@@ -31,14 +31,15 @@ jobs:
     with: {stack: "${{ matrix.stack }}", task: review}
     secrets: inherit
 
-  drift:
+  nightly:
     if: github.event_name == 'schedule'
     strategy:
       fail-fast: false
       matrix:
         stack: ["dev", "prod"]
+        task: [drift, drill]
     uses: ./.github/workflows/stack.yml
-    with: {stack: "${{ matrix.stack }}", task: drift}
+    with: {stack: "${{ matrix.stack }}", task: "${{ matrix.task }}"}
     secrets: inherit
 
   up_1_dev:

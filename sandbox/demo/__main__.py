@@ -55,6 +55,7 @@ class Day:
         after = application.pod_uids(self.members)
         self.reweight()
         self.bump_the_chart()
+        self.stop_at_the_canary()
         self.refuse_an_outage()
         heading("The takeover's receipt, from the pods' UIDs before discovery and after federation")
         click.echo(application.receipt(before, after))
@@ -113,6 +114,24 @@ class Day:
         self.moorage("vendor")
         self.moorage("review")
         self.pulumi("up")
+
+    def stop_at_the_canary(self) -> None:
+        heading("Make west the canary, and ship an image that never gets ready")
+        files = {name: (self.folder / name).read_text() for name in (STACK_FILE, WORKLOADS)}
+        with self.editing(STACK_FILE) as stack:
+            stack["config"]["moorage:stages"] = [{"name": "canary", "clusters": ["west"]}]
+            stack["config"]["moorage:waitSeconds"] = 8
+        with self.editing(WORKLOADS) as workloads:
+            workloads["web"]["images"] = {"web": "shop/web:never-ready"}
+            workloads["web"]["rollout"] = {"onFailure": "revert"}
+        east = application.pod_uids(self.members[1:])
+        self.moorage("review")
+        self.pulumi("up", refused=True)
+        require(application.pod_uids(self.members[1:]) == east, "The image reached east.")
+        click.echo("West is back on the old image, and east never saw the new one.")
+        prompt("git revert")
+        for name, text in files.items():
+            (self.folder / name).write_text(text)
 
     def refuse_an_outage(self) -> None:
         heading("Move the database to another pool in west: that is an outage, and is refused")

@@ -32,7 +32,9 @@ def day(folder, monkeypatch):
 
     def planned(*_, **__):
         plan = world.plan()
-        return SimpleNamespace(inputs=world.inputs(), workloads=plan, findings=plan.findings)
+        return SimpleNamespace(
+            inputs=world.inputs(), workloads=plan, findings=plan.findings, staged=None
+        )
 
     monkeypatch.setattr("moorage.cli.accept.plan_target", planned)
 

@@ -167,7 +167,11 @@ def test_an_edit_that_an_override_hides_is_named_once(world, mode, edit):
 def as_fleet(world):
     plane = SimpleNamespace(notes=[])
     return SimpleNamespace(
-        inputs=world.inputs(), workloads=world.accepted(), aks_changes=[], control_plane=plane
+        inputs=world.inputs(),
+        workloads=world.accepted(),
+        aks_changes=[],
+        control_plane=plane,
+        staged=None,
     )
 
 

@@ -39,6 +39,8 @@ AZURE_KEYS = {
 def project(folder):
     for name in STACKS:
         folder.discover(f"--stack={name}", west=[deployment("web")])
+    stages = "  moorage:stages: [{name: canary, clusters: [west]}]\n"
+    folder.write("stacks/Pulumi.prod.yaml", folder.read("stacks/Pulumi.prod.yaml") + stages)
     return folder
 
 
@@ -59,8 +61,10 @@ def azure_faults(data, key=None):
 
 def test_the_azure_files_keep_the_services_rules_for_keys(project):
     project.moorage("pipeline", "azure")
-    fleet, stack = (yaml.safe_load(project.read(f"ci/{name}.yml")) for name in ("fleet", "stack"))
-    assert [*azure_faults(fleet), *azure_faults(stack)] == []
+    names = ("fleet", "stack", "rollout")
+    fleet, *others = (yaml.safe_load(project.read(f"ci/{name}.yml")) for name in names)
+    assert [fault for each in (fleet, *others) for fault in azure_faults(each)] == []
+    assert "environment: prod-approve" in project.read("ci/rollout.yml")
     assert list(azure_faults({"steps": [{"displayName": "a", "bash": "b"}]}))
     stages = [each["${{ else }}"][0] for each in fleet["stages"] if "${{ else }}" in each]
     assert [each["jobs"][0]["environment"] for each in stages] == ["dev", "123", "qa.eu", "prod"]
@@ -75,7 +79,7 @@ def test_the_github_workflows_pass_actionlint(project):
     line = [ensure_programs("actionlint")["actionlint"], "-verbose"]
     done = subprocess.run(line, cwd=project.root, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout
-    assert "Found 0 errors in 2 files" in done.stderr
+    assert "Found 0 errors in 3 files" in done.stderr
 
 
 def test_each_stack_follows_the_one_before_and_only_the_branch_writes(project):
@@ -121,7 +125,7 @@ def test_the_copies_in_the_repository_are_what_the_source_gives():
         Path("templates/fleet", path): text for path, text in scaffold.template_files().items()
     }
     for service in ("github", "azure"):
-        files = pipeline_files(service, ["dev", "prod"], "main")
+        files = pipeline_files(service, ["dev", "prod"], "main", ["prod"])
         wanted |= {Path("pipelines", service, path.name): text for path, text in files.items()}
     found = (each for name in ("templates", "pipelines") for each in (ROOT / name).rglob("*.*"))
     assert {each.relative_to(ROOT): each.read_text() for each in found} == wanted

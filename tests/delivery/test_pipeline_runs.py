@@ -18,6 +18,7 @@ import yaml
 from sandbox.engine import LANGUAGE_HOST
 from sandbox.programs import ensure_programs
 from tests.delivery.services import BOT, pull_request
+from tests.releases.support import editing
 from tests.support.objects import container_patch, deployment
 from tests.support.projects import ROOT
 
@@ -109,6 +110,20 @@ class Runner:
         return done.stdout + done.stderr
 
 
+def a_rollout_and_a_drill(box, runner, checkout, pull):
+    """These tasks are the same on both services."""
+    assert "No rollout" in runner.run("TASK", "continue")
+    with editing(checkout / "stacks/Pulumi.prod.yaml") as stack:
+        stack["config"]["moorage:stages"] = [{"name": "all", "clusters": "west", "approval": True}]
+    box.run(["moorage", "set", "image", "web", "web=web:3"], checkout)
+    pull.commit = "c" * 40
+    runner.run("TASK", "review")
+    assert "restarted" not in runner.run("TASK", "up")
+    word = re.search(r"all:\w{6}", runner.run("TASK", "continue"))[0]
+    assert "2 restarted" in runner.run("TASK", "continue", WORD=word)
+    assert "stays behind in west" in runner.run("TASK", "drill")
+
+
 @pytest.mark.parametrize("service", ["github", "azure"])
 def test_a_pull_request_a_merge_and_a_night(box, place, tmp_path, service):
     ns, laptop = place.namespace, tmp_path / f"fleet-on-{service}"
@@ -141,6 +156,9 @@ def test_a_pull_request_a_merge_and_a_night(box, place, tmp_path, service):
             assert "[not-approved]" in runner.run("TASK", "up", code=1)
             box.run(["moorage", "set", "image", "web", "web=web:2"], checkout)
         assert "2 restarted" in runner.run("TASK", "up")
+
+        if service == "github":
+            a_rollout_and_a_drill(box, runner, checkout, pull)
 
         box.cluster("west").patch(deployment("web", ns), container_patch("web", image="web:fix"))
         assert "web:fix" in runner.run("TASK", "drift", code=1)

@@ -27,4 +27,5 @@ def test_the_receipt_counts_a_workload_that_rolled(box, own_karmada, tmp_path, c
     assert printed.endswith("\n18 pods kept, 2 restarted\n")
     assert "**dev: BLOCKED. 1 outage" in printed
     assert "Chart log-agent 3.0.0 → 3.0.1. DaemonSet/log-agent restarts 3 pods" in printed
+    assert "web: reverted in every cluster" in printed
     assert "west  ████ 4 → ██   2" in printed

@@ -13,6 +13,7 @@ from moorage.kube.objects import Ref, replicas, with_metadata
 from moorage.load.stack_reader import stack_from_arguments
 from moorage.plan import resource_names
 from moorage.plan.resource_names import CONTROL_PLANE
+from moorage.plan.stages.planner import plan_stages
 from moorage.plan.workloads.admission import rehearsals
 from moorage.plan.workloads.facts import Answer, ClusterFacts, Facts, ReleaseFacts, binding_of
 from moorage.plan.workloads.inputs import Inputs
@@ -39,6 +40,7 @@ class Bench:
         self.live = {name: {} for name in (*self.clusters, CONTROL_PLANE)}
         self.pools, self.deleted_pools, self.unserved, self.forbidden = {}, {}, set(), set()
         self.name, self.base, self.releases, self.config = "shop/dev", Path(), {}, {}
+        self.approve, self.now = [], 0
         self.answer, self.rehearsed = None, []
         """`answer` maps a write to a cluster's Answer. Without it there are no dry runs."""
         for name, nodes in (("west", aks_nodes), ("east", aks_nodes), ("edge", kubeadm_nodes)):
@@ -78,7 +80,21 @@ class Bench:
         return Inputs(stack, facts, LastRun(StackState(self.entries, self.name)))
 
     def plan(self):
+        return (
+            self.staged().outcome
+            if self.config.get("moorage:stages")
+            else self._plan(self.inputs())
+        )
+
+    def staged(self):
         inputs = self.inputs()
+        words = {**inputs.stack.stages.approvals, **dict.fromkeys(self.approve)}
+        run = plan_stages(
+            inputs, self._plan(inputs), (), words, self.now, lambda other, _: self._plan(other)
+        )
+        return replace(run, outcome=replace(run.outcome, findings=run.findings))
+
+    def _plan(self, inputs):
         if self.answer:
             self.rehearsed = list(rehearsals(inputs, draft(inputs)))
             answers = {(each.cluster, each.ref): self.answer(each) for each in self.rehearsed}

@@ -39,6 +39,8 @@ class Files:
     skip: str | None = None
     deletion_policy: str = "retain"
     declared: bool = True
+    evacuate: str | None = None
+    on_failure: str = "halt"
 
     def edited_at_random(self, draw, edits=EDITS):
         """With one to three other keys, the usual ones more often."""
@@ -67,4 +69,9 @@ class Files:
     def entry(self):
         placement = {"weights": self.weights} if self.divided else {"clusters": [*self.weights]}
         placement |= {"onLeave": self.on_leave, "hold": [n for n in self.weights if n == self.hold]}
-        return {"mode": self.mode, "deletionPolicy": self.deletion_policy, "placement": placement}
+        return {
+            "mode": self.mode,
+            "deletionPolicy": self.deletion_policy,
+            "placement": placement,
+            "rollout": {"onFailure": self.on_failure},
+        }

@@ -48,6 +48,7 @@ class Days(RuleBasedStateMachine):
         world, files = self.world, self.files
         for name in CLUSTERS:
             world.clusters[name]["skip"] = name == files.skip
+            world.clusters[name]["evacuate"] = name == files.evacuate
         world.workloads = {}
         if files.declared:
             world.workloads["web"] = {"manifests": [*files.objects()], **files.entry()}
@@ -110,10 +111,14 @@ class Days(RuleBasedStateMachine):
 
 
 def test_the_promises_hold_in_any_order(request):
+    run_sequences(Days, request.config.getoption("--sequences"))
+
+
+def run_sequences(machine, count):
     run_state_machine_as_test(
-        Days,
+        machine,
         settings=settings(
-            max_examples=request.config.getoption("--sequences"),
+            max_examples=count,
             stateful_step_count=12,
             derandomize=True,
             database=None,

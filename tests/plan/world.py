@@ -5,12 +5,14 @@ tests/faults/test_replay.py shows that real clusters do what this model does.
 
 import copy
 from dataclasses import asdict
+from functools import reduce
 from itertools import count
 
 from moorage.kube import marks
 from moorage.kube.cleaning import content
 from moorage.kube.health import unsettled
 from moorage.kube.objects import Ref, annotations, labels, replicas, with_metadata, with_replicas
+from moorage.kube.patching import merge
 from moorage.plan import resource_names as names
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.facts import binding_of, shares_in
@@ -57,26 +59,83 @@ class World(Bench):
 
     def up(self, fails=lambda number, target: False, lags=False):
         """Return "refused", "failed" or "green". `fails` is asked before each write."""
-        plan, numbers = self.plan(), count()
+        run = self.staged() if self.config.get("moorage:stages") else None
+        plan, numbers = run.outcome if run else self.plan(), count()
+        self.last = run
         if plan.findings.refusals:
             return "refused"
         try:
-            for target in self._writes(plan):
+            for target in self._writes(plan, run):
                 if not lags:
                     self._catch_up()
                 if fails(next(numbers), target):
                     raise Failed
+                self.watch()
         except Failed:
             return "failed"
         finally:
             self._catch_up()
+            self.watch()
         return "green"
 
-    def _writes(self, plan):
+    def watch(self):
+        """Called in every state that the clusters go through."""
+
+    def _writes(self, plan, run):
         """Carry out the plan, and yield before each write what it writes."""
         self.registered = set()
         if plan.record.copies or plan.record.writes:
             yield from self._register(names.RECORD, {"input": plan.record.as_input()})
+        yield from self._waves(run) if run else self._phases(plan)
+        if plan.record.run and plan.record.copies:
+            yield from self._register(names.FINISHED, {"input": plan.record.run})
+        yield from self._delete_the_unregistered()
+
+    def _waves(self, run):
+        yield from self._register(names.ROLLOUT, {"input": run.change.as_text()})
+        progress, tried = run.progress, []
+        try:
+            for wave in run.waves:
+                for gate in wave.gates:
+                    tried += gate.clusters
+                    self._pass(run, gate)
+                if wave.clusters:
+                    tried += wave.clusters
+                    progress.enter(self.stack().stages.of(wave.clusters[0]).name, wave.clusters, 1)
+                yield from self._phases(wave.plan) if wave.plan else ()
+        except Failed:
+            if run.undo and self._unready(run, tried):
+                progress.failure = "It is stuck."
+                yield from self._undo(run.undo)
+            yield from self._register(names.ROLLOUT_PROGRESS, {"input": progress.as_text()})
+            raise
+        for each in run.late:
+            yield from self._track(each)
+        progress.done = progress.done if run.paused else run.wait is None
+        yield from self._register(names.ROLLOUT_PROGRESS, {"input": progress.as_text()})
+
+    def _unready(self, run, clusters):
+        lives = (self.live[cluster].get(ref) for cluster, ref in run.watched(clusters))
+        return any(live and unsettled(live) for live in lives)
+
+    def _pass(self, run, gate):
+        progress, name = run.progress, gate.stage.name
+        if self._unready(run, gate.clusters):
+            raise Failed
+        progress.verified = sorted({*progress.verified, *gate.clusters})
+        if gate.soak == "start":
+            progress.soaking.setdefault(name, {"since": self.now, "pods": {}})
+        elif gate.soak == "sit out":
+            progress.soaking.pop(name, None)
+            progress.soaked.append(name)
+
+    def _undo(self, undo):
+        for (cluster, ref), patches in undo.patches.items():
+            yield cluster, ref
+            self.store(cluster, reduce(merge, patches, content(self.live[cluster][ref])))
+        yield from self._phases(undo.plan)
+
+    def _phases(self, plan):
         for phase in Phase:
             if phase == Phase.SHRINKING:
                 self._catch_up()
@@ -88,9 +147,6 @@ class World(Bench):
             if phase == Phase.POLICIES:
                 yield from self._after_policies(plan)
             self._wait(plan, phase)
-        if plan.record.run and plan.record.copies:
-            yield from self._register(names.FINISHED, {"input": plan.record.run})
-        yield from self._delete_the_unregistered()
 
     def _register(self, name, outputs, kind=""):
         self.registered.add(name)

@@ -26,7 +26,8 @@ def accept(target: Target, workloads: tuple[str, ...], dry_run: bool) -> None:
     plan = plan_target(target, dry_runs=False)
     files, stack = StackFiles(target.project, target.stack), plan.inputs.stack
     chosen = [objects_of(stack, key, target.stack) for key in dict.fromkeys(workloads)]
-    shared, steps = _read_by_other_stacks(target), plan.workloads.steps
+    whole = plan.staged.whole if plan.staged else plan.workloads
+    shared, steps = _read_by_other_stacks(target), whole.steps
     fixes = [fix for declared in chosen for fix in accept_workload(files, declared, steps, shared)]
     if not dry_run:
         write_files(target.project.root, files.draft.files)

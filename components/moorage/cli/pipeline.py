@@ -43,7 +43,12 @@ def pipeline(service: Service, branch: str, named: tuple[str, ...], cwd: Path) -
         place, fix = Place(str(project.stack_folder)), "Run `moorage discover` first."
         raise Refused(in_file("no-stack-file", place, "The project has no stack.", fix))
     warnings = [each for name in stacks for each in _needs(project, name)]
-    texts = pipeline_files(service, stacks, branch)
+    staged = [
+        name
+        for name in stacks
+        if "moorage:stages" in project.read_config(name).data.keys() | project.defaults.keys()
+    ]
+    texts = pipeline_files(service, stacks, branch, staged)
     texts[Path("ci/constraints.txt")] = HEADER + pinned_dependencies()
     files: dict[Path, str | bytes] = {}
     for path, text in texts.items():

@@ -14,7 +14,8 @@ from moorage.load.stack_reader import load_with_engine
 from moorage.prepare.fleet import FleetPlan, plan_fleet
 
 
-def plan_target(target: Target, dry_runs: bool) -> FleetPlan:
+def plan_target(target: Target, dry_runs: bool, without: str | None = None) -> FleetPlan:
+    """`without` names a cluster that is taken to be lost."""
     project, name, first_run = target.project, target.stack, []
     # Errors in the stack file come first: Pulumi would name no line.
     written = project.read_config(name).data
@@ -28,7 +29,7 @@ def plan_target(target: Target, dry_runs: bool) -> FleetPlan:
         config, state = {}, StackState(name=full_name)
         message = f"The backend has no stack {name}, so this is its first run."
         first_run.append(warning("first-run", name, None, message))
-    stack = load_with_engine(project, name, config.get)
+    stack = load_with_engine(project, name, config.get, without)
     progress(f"Reading {', '.join(stack.clusters) or 'nothing'}")
     plan = plan_fleet(stack, state, ArmReader(), dry_runs)
     return replace(plan, findings=Findings.of(first_run, plan.findings))

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -14,6 +15,7 @@ from moorage.prepare.approval import verdict_fingerprint
 from moorage.reports.engine_steps import read_preview, unexplained
 from moorage.reports.review import Review, as_json, as_markdown
 from moorage.reports.rows import rows_of
+from moorage.reports.stages import stage_notes, stages_as_json
 from moorage.reports.terminal import as_terminal_text
 
 
@@ -24,6 +26,11 @@ from moorage.reports.terminal import as_terminal_text
     help="Saved output of `pulumi preview --json`. A step that the plan does not explain blocks.",
 )
 @click.option(
+    "--without",
+    metavar="CLUSTER",
+    help="The verdict for losing this cluster. Exit 1 also if the others lack the room.",
+)
+@click.option(
     "--format",
     "output",
     type=click.Choice(("markdown", "json", "text")),
@@ -31,11 +38,13 @@ from moorage.reports.terminal import as_terminal_text
 )
 @show_values_option
 @with_target
-def review(target: Target, preview: Path | None, output: str | None) -> None:
+def review(target: Target, preview: Path | None, without: str | None, output: str | None) -> None:
     """Tell what `pulumi up` would do to the pods, for a pull request."""
+    if preview and without:
+        raise click.UsageError("A drill has no preview of Pulumi's. Leave out --preview.")
     engine = read_preview(preview) if preview else None
     try:
-        plan = plan_target(target, dry_runs=True)
+        plan = plan_target(target, dry_runs=True, without=without)
     except Refused as refusal:
         # An error in the files is a verdict too, and belongs in the pull request.
         result = Review(target.stack, Findings(refusal.problems))
@@ -46,13 +55,18 @@ def review(target: Target, preview: Path | None, output: str | None) -> None:
             findings = Findings.of(
                 findings, unexplained(engine, workloads, plane, plan.aks_changes, state)
             )
-        rows = rows_of(workloads, plan.aks_changes, plane.evicting_taints)
+        stages, run = plan.inputs.stack.stages, plan.staged
+        rows = rows_of(workloads, plan.aks_changes, plane.evicting_taints, stages, run)
         approvable = None if findings.refusals else verdict_fingerprint(plan)
         result = Review(target.stack, findings, rows, plane.notes, workloads, approvable)
+        if run:
+            notes, rollout = stage_notes(stages, run), stages_as_json(stages, run)
+            result = replace(result, stage_notes=notes, rollout=rollout)
     if output == "json":
         echo_json(as_json(result))
     elif output == "text" or (output is None and sys.stdout.isatty()):
         click.echo(as_terminal_text(result), color=False if os.environ.get("NO_COLOR") else None)
     else:
         click.echo(as_markdown(result))
-    click.get_current_context().exit(1 if result.findings.refusals else 0)
+    lacks_room = without and any(each.code == "no-room" for each in result.findings.warnings)
+    click.get_current_context().exit(1 if result.findings.refusals or lacks_room else 0)

@@ -22,7 +22,8 @@ def status(target: Target, output: str) -> None:
     """Show what runs where against the files: drift, leftovers and health. Exit 1 on findings."""
     plan = plan_target(target, dry_runs=False)
     drift = plan.findings.drift
-    report = Status(plan.inputs.stack, plan.workloads, plan.inputs.facts, plan.control_plane, drift)
+    stack, facts = plan.inputs.stack, plan.inputs.facts
+    report = Status(stack, plan.workloads, facts, plan.control_plane, drift, plan.staged)
     warn(each for each in plan.findings.warnings if each not in drift)
     if output == "json":
         echo_json({"stack": target.stack, **as_json(report)})

@@ -18,6 +18,8 @@ def idle_settings(workload: Workload, declared: list[Declared]) -> Iterator[Prob
     if config.is_weighted and not _scalable(declared):
         message = f"{key} has no Deployment or StatefulSet whose replicas to divide."
         yield _idle(workload, entry.child("placement", "weights"), message, "Use `clusters`.")
+    if config.placement and config.placement.standby and not _scalable(declared):
+        yield _idle(workload, entry.child("placement", "standby"), f"{key} does not scale.")
     if config.scheduling and all(pod_path(each.template) is None for each in declared):
         yield _idle(workload, entry.child("scheduling"), f"{key} runs no pods.")
     if config.restart_on_change and not any(each.ref.typed in RELOADED_KINDS for each in declared):

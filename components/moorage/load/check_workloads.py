@@ -12,8 +12,10 @@ from moorage.kube.objects import (
     node_ports,
     pod_spec,
 )
+from moorage.load.check_failover import judge_failover
 from moorage.load.check_federation import judge_federation
 from moorage.load.check_selectors import idle_selectors
+from moorage.load.check_stages import judge_stages
 from moorage.model.policies.generated import propagation_policy
 from moorage.model.policies.selection import winning_policy
 from moorage.model.rendering import autoscaler_conflict, rule_for
@@ -26,7 +28,9 @@ _HOSTNAME = "kubernetes.io/hostname"
 def judge_files(stack: Stack) -> tuple[list[Problem], list[Problem]]:
     """Errors, and warnings."""
     errors = [*_port_collisions(stack), *judge_federation(stack)]
-    warnings = list(idle_selectors(stack))
+    warnings = [*idle_selectors(stack), *judge_failover(stack)]
+    for each in judge_stages(stack):
+        (errors if each.blocks else warnings).append(each)
     for declared in stack.objects.values():
         if pod_spec(declared.template) is not None:
             errors += _rules(stack, declared)

@@ -9,6 +9,7 @@ from moorage.base.problems import Json
 from moorage.model.aks.sdk_types import pool_shape, settings_shape
 from moorage.model.aks.shape import Shape
 from moorage.model.control_plane.plane_config import ControlPlaneConfig
+from moorage.model.stage_config import StageConfig
 from moorage.model.workload_config import ClusterConfig, WorkloadConfig
 
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
@@ -16,7 +17,7 @@ _TEXT = {"type": "string"}
 _PATHS = {"type": "array", "items": _TEXT}
 _SECURE = {"type": "object", "properties": {"secure": _TEXT}, "required": ["secure"]}
 _SECRET_KEYS = ("content", "clientSecret", "clientCertificatePassword")
-_ONE_OR_MANY = ("manifests", "clusters", "hold", "allow", "staysManaged", "apiVersions")
+_ONE_OR_MANY = ("manifests", "clusters", "hold", "standby", "allow", "staysManaged", "apiVersions")
 _TYPES = {"text": "string", "list": "array", "map": "object"}
 
 
@@ -26,6 +27,8 @@ def stack_schema() -> Json:
         "moorage:controlPlane": _ref(ControlPlaneConfig),
         "moorage:workloads": {"anyOf": [_TEXT, _PATHS, _map_of(_ref(WorkloadConfig))]},
         "moorage:onDrift": {"enum": ["refuse", "leave"]},
+        "moorage:stages": {"type": "array", "items": _ref(StageConfig)},
+        "moorage:approve": {"anyOf": [_TEXT, _PATHS]},
         "moorage:policies": {"type": ["string", "array"]},
         "moorage:secrets": _map_of(_map_of(_SECURE)),
         "moorage:waitSeconds": {"type": ["integer", "string"], "minimum": 1},
@@ -61,7 +64,7 @@ SCHEMAS: dict[str, Callable[[], Json]] = {
 
 def _definitions() -> Json:
     models: list[Any] = [
-        (m, "validation") for m in (ClusterConfig, ControlPlaneConfig, WorkloadConfig)
+        (m, "validation") for m in (ClusterConfig, ControlPlaneConfig, StageConfig, WorkloadConfig)
     ]
     definitions: Json = models_json_schema(models, by_alias=True)[1]["$defs"]
     for definition in definitions.values():

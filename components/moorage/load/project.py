@@ -10,7 +10,10 @@ from moorage.kube.objects import dig
 from moorage.load.encrypted import with_placeholders
 
 NAMESPACE = "moorage:"
-KEYS = ("clusters", "controlPlane", "policies", "workloads", "secrets", "waitSeconds", "onDrift")
+KEYS = (
+    "clusters", "controlPlane", "policies", "workloads", "secrets", "waitSeconds", "onDrift",
+    "stages", "approve",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)

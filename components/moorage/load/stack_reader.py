@@ -21,6 +21,7 @@ from moorage.load.loader import Loader
 from moorage.load.odd_spaces import with_odd_spaces
 from moorage.load.project import KEYS, NAMESPACE, Project, config_of
 from moorage.load.releases import ReleaseReader
+from moorage.load.stage_reader import read_stages
 from moorage.load.workload_files import workload_entries
 from moorage.load.workload_reader import WorkloadReader
 from moorage.model.aks.declared_cluster import AksModel
@@ -45,13 +46,32 @@ def load_stack(project: Project, name: str, partial: bool = False) -> Stack:
 
 
 def load_with_engine(
-    project: Project, name: str, value_of: Callable[[str], EngineValue | None]
+    project: Project,
+    name: str,
+    value_of: Callable[[str], EngineValue | None],
+    lost: str | None = None,
 ) -> Stack:
-    """Load a stack with its config as Pulumi has it: decrypted, and from every source."""
+    """Load a stack with its config as Pulumi has it: decrypted, and from every source.
+
+    The cluster that is `lost` is read as if it had `evacuate` and `skip`.
+    """
     path = project.stack_file(name)
     exists = (project.root / path).exists()
     written = project.read_config(name) if exists else config_of(Document(None, str(path)))
-    return _load(project, written, with_engine_values(_with_defaults(project, written), value_of))
+    config = with_engine_values(_with_defaults(project, written), value_of)
+    return _load(project, written, _without(config, lost) if lost else config)
+
+
+def _without(config: Document, lost: str) -> Document:
+    key = f"{NAMESPACE}clusters"
+    if not isinstance(entry := dig(config.data, key, lost), dict):
+        known = config.data[key] if isinstance(config.data.get(key), dict) else ()
+        message = f'There is no cluster "{lost}" in moorage:clusters.'
+        raise Refused(
+            Problem("unknown-cluster", lost, config.at(key), message, suggest(lost, known))
+        )
+    clusters = config.data[key] | {lost: entry | {"evacuate": True, "skip": True}}
+    return replace(config, data=config.data | {key: clusters})
 
 
 def _load(project: Project, written: Document, config: Document, partial: bool = False) -> Stack:
@@ -141,6 +161,7 @@ class _StackReader:
             warnings=self.warnings,
             releases=releases.releases,
             on_drift=self.on_drift(),
+            stages=read_stages(loader, self.stage_blocks(), known, reader.objects),
         )
         errors, warnings = judge_files(stack)
         refuse_if_any([*loader.problems, *errors])
@@ -233,6 +254,11 @@ class _StackReader:
                 workloads[key] = Workload(key, validate(WorkloadConfig, entry, key), entry, labels)
         return workloads
 
+    def stage_blocks(self) -> tuple[Document, Document]:
+        stages = self.block("stages")
+        is_blank = stages.data is None and f"{NAMESPACE}stages" in self.config.data
+        return replace(stages, data="") if is_blank else stages, self.block("approve")
+
     def on_drift(self) -> Literal["refuse", "leave"]:
         block = self.block("onDrift")
         if block.data not in (None, "refuse", "leave"):
@@ -278,7 +304,7 @@ def _stray_keys(config: Document) -> Iterator[Problem]:
     for key in config.data:
         namespace, _, name = key.rpartition(":")
         meant = key.startswith(NAMESPACE) or (
-            name in ("clusters", "controlPlane", "workloads")
+            name in ("clusters", "controlPlane", "workloads", "stages")
             and (not namespace or closest(namespace, ["moorage"]))
         )
         if meant and key not in known:

@@ -18,6 +18,7 @@ from moorage.load.manifests import NAMESPACE_NAME, malformed
 from moorage.load.releases import ReleaseReader
 from moorage.load.scopes import Scopes
 from moorage.model.cluster_differences import ClusterDifferences, is_differences
+from moorage.model.evacuation import can_stand_by, with_counts
 from moorage.model.policies.documents import suspended_clusters
 from moorage.model.policies.selection import schedule_of, winning_policy
 from moorage.model.rendering import layers, patch_for, variant
@@ -65,6 +66,8 @@ class WorkloadReader:
                 clusters = dict.fromkeys(name for each in declared for name in each.variants)
                 self.releases.add(workload, list(placed or clusters), written)
             refuse_if_any(idle_settings(workload, declared))
+            evacuated = [name for name, each in self.clusters.items() if each.evacuate]
+            declared = [with_counts(each, evacuated) for each in declared]
             # An object of one cluster's rendering is let go when that cluster leaves.
             for each in (each for each in declared if each.variants):
                 if (first := self.objects.setdefault(each.ref, each)) is not each:
@@ -212,6 +215,12 @@ class WorkloadReader:
                     f"No cluster has {key}.",
                     "Correct it.",
                 )
+        for index, name in enumerate(placement.standby):
+            if placed.get(name):
+                message = f"{name} stands by, and also runs {workload}."
+                place = block.at("standby", index)
+                self.loader.refuse("conflicting-settings", name, place, message, "Keep one.")
+            placed[name], named[name] = placed.get(name, 0), ("standby", index)
         for name in placed:
             path = named.get(name, ())
             if self._named(name, block, *path) and federated and not self.clusters[name].join:
@@ -277,11 +286,13 @@ class WorkloadReader:
                 )
         else:
             assert config.placement
-            placed = {name: w for name, w in placed.items() if own.reaches(ref, name)}
+            idle = [] if can_stand_by(template) else config.placement.standby
+            placed = {n: w for n, w in placed.items() if own.reaches(ref, n) and n not in idle}
             schedule, held = Schedule(tuple(placed)), config.placement.hold
             if config.placement.weights is not None and replicas(template) is not None:
                 weights = {name: weight for name, weight in placed.items() if weight}
-                schedule = Schedule(tuple(weights), weights)
+                standby = (name for name in config.placement.standby if name in placed)
+                schedule = Schedule((*weights, *standby), weights)
         variants = {
             name: self._variant(own.applied(source.data, name), workload, keys, is_main)
             if (keys := workload.override_keys(name)) or own.patch(ref, name)

@@ -70,7 +70,12 @@ def patch_for(layer: Edits, ref: Ref, is_main: bool) -> Json | None:
 def autoscaler_conflict(declared: Declared) -> Problem | None:
     """Why the replicas of this object cannot be left to its autoscaler."""
     entry = declared.workload.entry
-    if declared.schedule.weights is not None:
+    if declared.standby:
+        message = f"An autoscaler owns the replicas of {declared.ref}, and would not start from 0."
+        place, fix = entry.at("placement", "standby"), "Place it there under `clusters`."
+        return Problem("autoscaler-conflict", str(declared.ref), place, message, fix)
+    is_weighted = declared.workload.config.is_weighted and declared.covers
+    if declared.schedule.weights is not None or is_weighted:
         message = f"An autoscaler owns the replicas of {declared.ref}, so they cannot be divided."
         return Problem(
             "autoscaler-conflict",

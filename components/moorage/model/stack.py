@@ -16,6 +16,7 @@ from moorage.model.aks.declared_cluster import AksModel
 from moorage.model.cluster_differences import ClusterDifferences
 from moorage.model.control_plane.plane_config import ControlPlaneConfig
 from moorage.model.rendered import Rendering
+from moorage.model.stages import Stages
 from moorage.model.workload_config import ClusterConfig, Mode, OnLeave, WorkloadConfig
 
 
@@ -100,6 +101,18 @@ class Declared:
     differences: ClusterDifferences = field(default_factory=ClusterDifferences, repr=False)
     is_main: bool = False
     """A patch that names no object is for this one."""
+    covers: tuple[str, ...] = ()
+    """The evacuated clusters whose pods the others run."""
+
+    @property
+    def standby(self) -> list[str]:
+        placement = self.workload.config.placement
+        return placement.standby if placement else []
+
+    @property
+    def is_staged(self) -> bool:
+        """Whether its new content goes through the stages, where the stack has any."""
+        return self.workload.config.rollout.staged and self.mode != "observed"
 
     @property
     def mode(self) -> Mode:
@@ -149,6 +162,11 @@ class Stack:
     warnings: list[Problem]
     releases: dict[ReleaseKey, DeclaredRelease]
     on_drift: Literal["refuse", "leave"] = "refuse"
+    stages: Stages = field(default_factory=Stages)
+
+    @cached_property
+    def evacuated(self) -> frozenset[str]:
+        return frozenset(name for name, each in self.clusters.items() if each.evacuate)
 
     @cached_property
     def members(self) -> dict[str, Json]:

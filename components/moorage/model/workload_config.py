@@ -14,6 +14,7 @@ from moorage.model.aks.aks_config import AksConfig
 from moorage.model.control_plane.plane_config import Membership
 from moorage.model.rendered import ChartInputs, HelmConfig, KustomizeConfig
 from moorage.model.scheduling import Scheduling
+from moorage.model.stage_config import RolloutConfig
 
 Mode = Literal["observed", "managed", "federated"]
 OnLeave = Literal["drain", "keep", "delete"]
@@ -34,6 +35,7 @@ Weight = Annotated[int, Field(strict=True, ge=0, le=2**31)]
 class ClusterConfig(Membership):
     aks: AksConfig | None = None
     kubeconfig: KubeconfigSource | None = None
+    evacuate: bool = False
 
     @model_validator(mode="after")
     def _can_be_reached(self) -> Self:
@@ -48,6 +50,8 @@ class Placement(Section):
     weights: dict[str, Weight] | None = None
     on_leave: OnLeave = "drain"
     hold: Names = Field(default_factory=list)
+    standby: Names = Field(default_factory=list)
+    """The clusters that get the workload without pods, until another is evacuated."""
 
     @model_validator(mode="after")
     def _says_where_once(self) -> Self:
@@ -94,6 +98,7 @@ class WorkloadConfig(Edits):
     kustomize: KustomizeConfig | None = None
     placement: Placement | None = None
     restart_on_change: bool = False
+    rollout: RolloutConfig = Field(default_factory=RolloutConfig)
     overrides: dict[str, Override] = Field(default_factory=dict)
     secrets: dict[str, SecretConfig] = Field(default_factory=dict)
     deletion_policy: Literal["retain", "delete"] = "retain"

@@ -21,8 +21,13 @@ class _Template(Template):
     delimiter = "%"
 
 
-def pipeline_files(service: Service, stacks: Sequence[str], branch: str) -> dict[Path, str]:
-    """Each stack is applied after the one before it. Names have to be free of quotes."""
+def pipeline_files(
+    service: Service, stacks: Sequence[str], branch: str, staged: Sequence[str] = ()
+) -> dict[Path, str]:
+    """Each stack is applied after the one before it. Names have to be free of quotes.
+
+    The stacks that are `staged` get a second pipeline, which takes their rollouts further.
+    """
 
     def filled(name: str, **more: str) -> str:
         text = (resources.files(__package__) / "templates" / name).read_text(encoding="utf-8")
@@ -52,6 +57,17 @@ def pipeline_files(service: Service, stacks: Sequence[str], branch: str) -> dict
         Path("ci/moorage.sh"): filled("moorage.sh"),
         Path("ci/service.sh"): filled(f"{service}/service.sh"),
     }
+    if staged:
+        stages = (
+            filled("azure/rollout-job.yml", job=job, stack=json.dumps(name), plain_stack=name)
+            for name, job in zip(stacks, ids, strict=True)
+            if name in staged
+        )
+        files[Path(_FOLDERS[service], "rollout.yml")] = filled(
+            f"{service}/rollout.yml",
+            staged=json.dumps(staged),
+            rollout_jobs="".join(stages).rstrip(),
+        )
     return {path: HEADER + text for path, text in files.items()}
 
 

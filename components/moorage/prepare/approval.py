@@ -7,7 +7,9 @@ from moorage.base.problems import Problem, fingerprint
 from moorage.base.secrecy import holds_secret
 from moorage.kube.objects import replicas, with_replicas
 from moorage.model.aks.declared_cluster import render
+from moorage.plan.stages.memory import Change
 from moorage.plan.workloads.causes import for_fingerprint
+from moorage.plan.workloads.moves import growth
 from moorage.plan.workloads.steps import Step
 from moorage.prepare.fleet import FleetPlan
 
@@ -17,9 +19,12 @@ EXPECT = "MOORAGE_EXPECT"
 def verdict_fingerprint(plan: FleetPlan) -> str:
     """It covers what changes and its effect. Lines, readiness and autoscaled counts stay out."""
     stack, plane = plan.inputs.stack, plan.control_plane
-    steps = sorted(
-        (s for s in plan.workloads.steps if not s.quiet), key=lambda s: (s.ref, s.cluster)
-    )
+    # How far a staged run gets depends on the time, so all of the change counts.
+    whole, changes = plan.workloads, plan.aks_changes
+    if plan.staged and not plan.staged.paused:
+        whole, staged = plan.staged.whole, plan.staged.in_azure
+        changes = [*staged, *(each for each in changes if each not in staged)]
+    steps = sorted((s for s in whole.steps if not s.quiet), key=lambda s: (s.ref, s.cluster))
     releases = [
         [each.key, each.action, each.event, each.after.digest, each.skipped_hooks]
         for each in plan.workloads.releases
@@ -28,7 +33,7 @@ def verdict_fingerprint(plan: FleetPlan) -> str:
     # Its text counts nodes, so the spec stands for what an AKS change asks.
     aks = [
         [each.cluster, each.pool, each.kind, model and model.spec and render(model)]
-        for each in plan.aks_changes
+        for each in changes
         for model in [stack.aks.get(each.cluster)]
     ]
     return fingerprint([[*map(_of_step, steps)], sorted(releases, key=str), aks, plane.notes], 12)
@@ -36,10 +41,35 @@ def verdict_fingerprint(plan: FleetPlan) -> str:
 
 def guard_expected(plan: FleetPlan) -> Iterator[Problem]:
     expected = os.environ.get(EXPECT, "").strip()
-    if expected and expected != (found := verdict_fingerprint(plan)):
+    if (
+        expected
+        and expected != (found := verdict_fingerprint(plan))
+        and not _goes_on(plan, expected)
+    ):
         message = f"This run's verdict has the fingerprint {found}, and {EXPECT} is {expected}."
         fix = "The files or a cluster changed since that review. Review again, and approve that."
         yield Problem("not-approved", EXPECT, None, message, fix)
+
+
+def _goes_on(plan: FleetPlan, change: str) -> bool:
+    """Whether the run does nothing but take further this change, which an earlier run began."""
+    run = plan.staged
+    if not run or run.paused or Change.from_state(plan.inputs.last_run.state).id != change:
+        return False
+    others = (
+        step
+        for step in run.whole.steps
+        if not (step.quiet or step.unfinished or step.action == "hold")
+        # A count is no part of the change, and so may come from a later commit.
+        if (step.cluster, step.ref) not in run.pending
+        or (step.live and growth(step) and str(step.ref) not in run.change.held)
+    )
+    return run.change.id == change and not (
+        any(others)
+        or plan.control_plane.notes
+        or any(each not in run.in_azure for each in plan.aks_changes)
+        or any(each.action != "keep" for each in run.whole.releases)
+    )
 
 
 def _of_step(step: Step) -> list[object]:

@@ -19,6 +19,7 @@ from moorage.plan.aks.planner import ClusterPlan
 from moorage.plan.aks.removed_clusters import guard_same_cluster, plan_removed
 from moorage.plan.control_plane.steps import ControlPlanePlan
 from moorage.plan.resource_names import CONTROL_PLANE
+from moorage.plan.stages.steps import StagedRun
 from moorage.plan.workloads.facts import ClusterFacts, Facts
 from moorage.plan.workloads.guard_departures import guard_emptied
 from moorage.plan.workloads.inputs import Inputs
@@ -26,7 +27,8 @@ from moorage.plan.workloads.last_run import LastRun
 from moorage.plan.workloads.steps import Plan
 from moorage.prepare.aks import Azure, parse_kubeconfig, prepare_cluster
 from moorage.prepare.control_plane import PlaneFiles, prepare_control_plane
-from moorage.prepare.workloads import plan_workloads
+from moorage.prepare.stages import prepare_stages
+from moorage.prepare.workloads import plan_workloads, with_pools
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class FleetPlan:
     kubeconfigs: Mapping[str, Json] = field(repr=False)
     clients: Mapping[str, Client] = field(repr=False)
     """For the clusters that were read, and for the control plane as this run leaves it."""
+    staged: StagedRun | None = None
+    """With stages, the plans above go only as far as this run does."""
 
 
 def plan_fleet(stack: Stack, state: StackState, azure: Azure, dry_runs: bool = True) -> FleetPlan:
@@ -65,30 +69,33 @@ def plan_fleet(stack: Stack, state: StackState, azure: Azure, dry_runs: bool = T
     blocks = (stack.config.child(f"moorage:{key}") for key in ("controlPlane", "clusters"))
     files = PlaneFiles(stack.control_plane, stack.clusters, next(blocks), next(blocks), stack.base)
     plane = prepare_control_plane(files, kubeconfigs, state)
-    findings = Findings.of(
+    of_files = Findings.of(
         stack.warnings,
         guard_same_cluster(list(stack.aks.values())),
         (each for each in removed if isinstance(each, Problem)),
-        *(each.findings for each in aks.values()),
-        plane.findings,
     )
+    findings = Findings.of(of_files, *(each.findings for each in aks.values()), plane.findings)
     if plane.findings.refusals:
         raise Refused(*findings.refusals)
 
     clients, found = read_declared(
         stack, last_run, {**kubeconfigs, CONTROL_PLANE: plane.kubeconfig}
     )
-    pools = {name: each.pools_after for name, each in aks.items()}
-    deleted = {name: each.deleted_pools for name, each in aks.items()}
     in_plane, releases = found.pop(CONTROL_PLANE, ClusterFacts()), read_releases(stack, clients)
-    facts = Facts(found, in_plane, pools, deleted, releases=releases)
-    inputs, plan = plan_workloads(Inputs(stack, facts, last_run), clients, dry_runs)
-    findings = Findings.of(findings, plan.findings)
+    read = with_pools(Inputs(stack, Facts(found, in_plane, releases=releases), last_run), aks)
+    inputs, plan = plan_workloads(read, clients, dry_runs)
+    findings, staged = Findings.of(findings, plan.findings), None
+    if stack.stages:
+        # A gate looks at the nodes also where the stack has no workload.
+        idle = (n for n in aks.keys() & kubeconfigs.keys() if not stack.clusters[n].skip)
+        clients = {name: Client(kubeconfigs[name], name) for name in idle} | clients
+        staged, aks = prepare_stages(read, plan, aks, clients, dry_runs)
+        plan, findings = staged.outcome, Findings.of(of_files, plane.findings, staged.findings)
     if plane.final_kubeconfig:
         clients[CONTROL_PLANE] = Client(plane.final_kubeconfig, CONTROL_PLANE)
     changes = [change for each in aks.values() for change in each.changes]
     changes += [each for each in removed if isinstance(each, AksChange)]
-    return FleetPlan(inputs, aks, changes, plane, plan, findings, kubeconfigs, clients)
+    return FleetPlan(inputs, aks, changes, plane, plan, findings, kubeconfigs, clients, staged)
 
 
 def _reached_clusters(stack: Stack, last_run: LastRun) -> set[str]:
@@ -103,6 +110,7 @@ def _reached_clusters(stack: Stack, last_run: LastRun) -> set[str]:
     used |= {
         n for n in stack.clusters if resource_names.MEMBER_PREFIX + n in last_run.state.entries
     }
+    used |= {name for name in stack.aks if stack.stages and stack.clusters[name].kubeconfig}
     if stack.control_plane and stack.control_plane.host:
         used.add(stack.control_plane.host)
     return used & stack.clusters.keys()

@@ -9,11 +9,19 @@ from moorage.live.workloads.dry_run import check_control_plane, rehearse
 from moorage.live.workloads.parking import rehearse_parking
 from moorage.live.workloads.read import with_surroundings
 from moorage.model.stack import Stack
+from moorage.plan.aks.planner import ClusterPlan
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.admission import is_news, rehearsals, rejection
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.planner import draft, finish
 from moorage.plan.workloads.steps import Plan
+
+
+def with_pools(inputs: Inputs, aks: Mapping[str, ClusterPlan]) -> Inputs:
+    """The inputs with each cluster's pools as these plans leave them."""
+    pools = {name: each.pools_after for name, each in aks.items()}
+    deleted = {name: each.deleted_pools for name, each in aks.items()}
+    return replace(inputs, facts=replace(inputs.facts, pools=pools, deleted_pools=deleted))
 
 
 def plan_workloads(

@@ -4,22 +4,31 @@ from collections.abc import Iterable
 
 from moorage.base.findings import Findings
 from moorage.base.problems import printable
+from moorage.model.stages import Stages
 from moorage.plan.aks.node_effects import AksChange, aks_label
 from moorage.plan.control_plane.steps import ControlPlanePlan
+from moorage.plan.stages.steps import StagedRun
 from moorage.plan.workloads.steps import Plan
 from moorage.reports.releases import release_notes
 from moorage.reports.rows import Row, handovers, headline, rows_of
+from moorage.reports.stages import stage_notes
 from moorage.reports.text import one_line
 
 _MOST_ROWS = 200
 
 
 def verdict_text(
-    plan: Plan, effects: Iterable[AksChange], plane: ControlPlanePlan, findings: Findings
+    plan: Plan,
+    effects: Iterable[AksChange],
+    plane: ControlPlanePlan,
+    findings: Findings,
+    stages: Stages | None = None,
+    run: StagedRun | None = None,
 ) -> str:
     """The verdict in lines, or nothing if nothing changes."""
-    rows = rows_of(plan, effects, plane.evicting_taints)
+    rows = rows_of(plan, effects, plane.evicting_taints, stages, run)
     notes = [*map(one_line, release_notes(plan)), *plane.notes]
+    notes += stage_notes(stages, run) if stages and run else []
     if not (rows or notes):
         return ""
     changes = [row for row in rows if not row.hands_over]
@@ -38,7 +47,7 @@ def verdict_text(
 
 def _line(row: Row) -> str:
     if row.workload is None:
-        return f"{aks_label(row.cluster, row.pool)}: {row.reason}"
+        return f"{aks_label(row.where, row.pool)}: {row.reason}"
     parts = [row.outcome, row.pods and f"pods {row.pods}", row.cause]
-    text = f"{row.subject} in {row.cluster}: {'; '.join(filter(None, parts))}"
+    text = f"{row.subject} in {row.where}: {'; '.join(filter(None, parts))}"
     return one_line(f"{text} ({row.place})" if row.place else text)

@@ -28,6 +28,8 @@ class Review:
     plan: Plan | None = field(default=None, repr=False)
     fingerprint: str | None = None
     """None for a verdict that is blocked."""
+    stage_notes: Sequence[str] = ()
+    rollout: Json | None = None
 
     @property
     def steps(self) -> Sequence[Step]:
@@ -50,6 +52,7 @@ def as_json(review: Review) -> Json:
         "changes": [_row_as_json(row) for row in review.rows],
         "unchanged": review.unchanged,
         "controlPlane": review.notes,
+        "rollout": review.rollout,
         "releases": releases_as_json(review.plan) if review.plan else [],
         "refusals": [*map(problem_as_json, review.findings.refusals)],
         "warnings": [*map(problem_as_json, review.findings.warnings)],
@@ -101,6 +104,7 @@ def _blocks(review: Review) -> Iterator[str]:
     changes = [row for row in review.rows if not row.hands_over]
     # A thousand refusals must not push the outages out.
     yield from _section("To proceed", [_problem(each) for each in review.findings.refusals[:20]])
+    yield from _section("Stages", [*map(text, review.stage_notes)])
     if changes:
         yield "\n| Workload | Cluster | Pods | Effect | Cause |\n| --- | --- | --- | --- | --- |"
     yield from map(_table_row, changes)
@@ -132,7 +136,7 @@ def _problem(problem: Problem) -> str:
 
 def _table_row(row: Row) -> str:
     outcome, cause = text(row.outcome), row.located_cause.replace(" -> ", " → ")
-    cells = [text(row.label), text(row.cluster), row.pods.replace("->", "→")]
+    cells = [text(row.label), text(row.where), row.pods.replace("->", "→")]
     cells += [f"**{outcome}**" if row.effect in ("deletion", "outage") else outcome, text(cause)]
     return f"| {' | '.join(cells)} |"
 
@@ -164,6 +168,8 @@ def _row_as_json(row: Row) -> Json:
         "workload": row.workload or None,
         "object": row.subject,
         "cluster": row.cluster,
+        "stage": row.stage,
+        "later": row.is_later,
         "action": row.action,
         "effect": row.effect,
         "reason": row.reason,

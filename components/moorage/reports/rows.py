@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from moorage.base.problems import Place, counted
+from moorage.model.stages import Stages
 from moorage.plan.aks.node_effects import AksChange as AksEffect
 from moorage.plan.control_plane.steps import EvictingTaint
+from moorage.plan.stages.steps import StagedRun
 from moorage.plan.workloads.steps import WORST_FIRST, Effect, Plan, Step
 
 _ALWAYS_COUNTED: tuple[Effect, ...] = ("outage", "rolling restart", "deletion")
@@ -36,6 +38,10 @@ class Row:
     becomes: str = ""
     place: Place | None = None
     pool: str | None = None
+    stage: str | None = None
+    """None for a change that is not staged."""
+    is_later: bool = False
+    """A later run makes it."""
 
     @property
     def pods(self) -> str:
@@ -55,6 +61,12 @@ class Row:
         if self.effect in ("outage", "deletion"):
             return f"{self.effect.upper()}: {self.reason}"
         return self.reason or self.effect
+
+    @property
+    def where(self) -> str:
+        """The cluster, with its stage."""
+        when = ", later" if self.is_later else ""
+        return f"{self.cluster} ({self.stage}{when})" if self.stage else self.cluster
 
     @property
     def cause(self) -> str:
@@ -79,10 +91,29 @@ class Row:
 
 
 def rows_of(
-    plan: Plan, effects: Iterable[AksEffect], taints: Iterable[EvictingTaint] = ()
+    plan: Plan,
+    effects: Iterable[AksEffect],
+    taints: Iterable[EvictingTaint] = (),
+    stages: Stages | None = None,
+    run: StagedRun | None = None,
 ) -> list[Row]:
-    rows = [_of_step(step) for step in plan.steps if not step.quiet]
-    rows += [_of_cluster(effect) for effect in effects]
+    """A row for all that this run does, and for what a staged change leaves to later ones."""
+    pending, in_azure = (run.pending, run.in_azure) if run else ({}, ())
+    released = run.released if run else ()
+    rows = [
+        _of_step(step)
+        for step in plan.steps
+        if not step.quiet
+        if (step.cluster, step.ref) not in pending
+        or (step.cluster not in released and step.action != "hold")
+    ]
+    rows += [_of_cluster(effect) for effect in effects if effect not in in_azure]
+    staged = [*map(_of_step, pending.values()), *map(_of_cluster, in_azure)]
+    # In an evacuation, the counts in those rows would be out of date.
+    for row in () if run and run.paused else staged:
+        stage = stages.of(row.cluster) if stages else None
+        is_later = row.cluster not in released
+        rows.append(replace(row, stage=stage.name if stage else None, is_later=is_later))
     rows += map(_of_taint, taints)
     return sorted(
         rows,

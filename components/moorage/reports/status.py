@@ -13,8 +13,10 @@ from moorage.kube.writers import Tool, owner_of
 from moorage.model.stack import Stack
 from moorage.plan.control_plane.cluster_object import READY
 from moorage.plan.control_plane.steps import ControlPlanePlan
+from moorage.plan.stages.steps import StagedRun
 from moorage.plan.workloads.facts import Facts
 from moorage.plan.workloads.steps import Plan, Step
+from moorage.reports.stages import stage_notes, stages_as_json, stale_rollout
 from moorage.reports.text import one_line, problem_as_json, table
 
 
@@ -25,11 +27,14 @@ class Status:
     facts: Facts
     control_plane: ControlPlanePlan
     drift: list[Problem]
+    staged: StagedRun | None = None
 
     def findings(self) -> list[tuple[str, Problem]]:
         found = [("drift", replace(each, fix="")) for each in self.drift]
         found += [each for step in self.plan.steps for each in _findings_of(step)]
         found += self._leftovers()
+        if self.staged:
+            found += [("pending", e) for e in stale_rollout(self.stack.stages, self.staged)]
         for release in (each for each in self.plan.releases if each.action != "keep"):
             message = f"The next run would {release.action} the Helm release {release.key}."
             found.append(("pending", Problem("pending", str(release.key), None, message)))
@@ -96,6 +101,7 @@ def as_json(status: Status) -> Json:
             for key, each in status.stack.workloads.items()
         ],
         "members": plane.member_health,
+        "rollout": status.staged and stages_as_json(status.stack.stages, status.staged),
         "certificates": {name: when.isoformat() for name, when in plane.certificates.items()},
         "findings": [{"kind": kind, **problem_as_json(each)} for kind, each in status.findings()],
     }
@@ -120,6 +126,8 @@ def as_text(status: Status) -> str:
     dates = ", ".join(f"{name} {when:%Y-%m-%d}" for name, when in plane.certificates.items())
     facts = [f"{k}: {v}" for k, v in (("Members", members), ("Certificates expire", dates)) if v]
     facts += [f"Skipped: {name}" for name, each in status.stack.clusters.items() if each.skip]
+    facts += [f"Evacuated: {name}" for name in sorted(status.stack.evacuated)]
+    facts += stage_notes(status.stack.stages, status.staged) if status.staged else []
     findings = [f"{kind}: {each}" for kind, each in status.findings()] or ["No findings."]
     return "\n\n".join(
         [*parts, *("\n".join(map(one_line, lines)) for lines in (facts, findings) if lines)]

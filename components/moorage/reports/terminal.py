@@ -16,8 +16,9 @@ def as_terminal_text(review: Review) -> str:
     colour = "red" if findings.refusals else "green"
     parts = [click.style(one_line(f"{review.stack}: {summary(review)}"), fg=colour, bold=True)]
     parts += _section("To proceed", map(str, findings.refusals), "red")
+    parts += _section("Stages", review.stage_notes)
     if rows:
-        cells = [(row.label, row.cluster, row.pods, row.outcome) for row in rows]
+        cells = [(row.label, row.where, row.pods, row.outcome) for row in rows]
         head, *lines = table(("WORKLOAD", "CLUSTER", "PODS", "EFFECT"), cells).split("\n")
         shown = [click.style(head, bold=True)]
         for row, line in zip(rows, lines, strict=True):

@@ -1,20 +1,26 @@
 """Work that has its place between two resources: a last check, or a wait."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 import pulumi
 
+from moorage.base.problems import MoorageError
 from moorage.resources.errors import as_run_errors
 
 Dependency = pulumi.Resource | pulumi.Output[Any]
 
 
-def after(dependencies: Iterable[Dependency], action: Callable[[], object]) -> pulumi.Output[Any]:
+def after(
+    dependencies: Iterable[Dependency],
+    action: Callable[[], object],
+    recover: Callable[[MoorageError], Awaitable[MoorageError]] | None = None,
+) -> pulumi.Output[Any]:
     """Run a blocking action during `up`, once the dependencies are written.
 
     The result is an empty list, so that it can stand in a resource's `depends_on`.
+    `recover` gets the action's error first, and gives the one that ends the run.
     """
 
     async def run() -> list[pulumi.Resource]:
@@ -22,7 +28,10 @@ def after(dependencies: Iterable[Dependency], action: Callable[[], object]) -> p
             for dependency in dependencies:
                 await _done(dependency).future()
             with as_run_errors():
-                await asyncio.to_thread(action)
+                try:
+                    await asyncio.to_thread(action)
+                except MoorageError as error:
+                    raise (await recover(error) if recover else error) from None
         return []
 
     return pulumi.Output.from_input(run())

@@ -16,6 +16,7 @@ from moorage.model.aks.sensitive import proxy_logins
 from moorage.plan.aks import record
 from moorage.plan.aks.planner import ClusterPlan
 from moorage.plan.aks.resources import AksStep
+from moorage.plan.aks.subject import Subject
 from moorage.prepare.aks import parse_kubeconfig, prepare_cluster
 from moorage.resources.azure_provider import AzureProviders, names_in_azure
 from moorage.resources.errors import announce, as_run_errors
@@ -72,24 +73,60 @@ class AksCluster(pulumi.ComponentResource):
 
     @classmethod
     def from_plan(
-        cls, plan: ClusterPlan, azure: AzureProviders, opts: pulumi.ResourceOptions
+        cls,
+        plan: ClusterPlan,
+        azure: AzureProviders,
+        opts: pulumi.ResourceOptions,
+        gate: pulumi.Output[Any] | None = None,
     ) -> Self:
         """Register a cluster that a Fleet has planned."""
         cluster = cls.__new__(cls)
         pulumi.ComponentResource.__init__(cluster, TOKEN, f"aks/{plan.model.name}", None, opts)
-        cluster._register(plan, azure, None)
+        cluster._register(plan, azure, None, gate)
         return cluster
+
+    @classmethod
+    def behind_gate(
+        cls,
+        plan: ClusterPlan,
+        azure: AzureProviders,
+        opts: pulumi.ResourceOptions,
+        gate: pulumi.Output[Any],
+    ) -> pulumi.Output[Any]:
+        """Register a cluster that is not written before `gate`. Returns its success."""
+        return cls.from_plan(plan, azure, opts, gate)._succeeded(plan)
 
     @property
     def ready(self) -> list[pulumi.Resource]:
         """What a workload in this cluster should depend on."""
         return list(self._written)
 
-    def _register(self, plan: ClusterPlan, azure: AzureProviders, kubeconfig: str | None) -> None:
+    def _succeeded(self, plan: ClusterPlan) -> pulumi.Output[Any]:
+        """Fails unless every write did. Under `--continue-on-error`, the engine would go on."""
+
+        async def check() -> list[pulumi.Resource]:
+            # The outputs of a resource that failed are not known.
+            known = [await each.is_known() for each in self._states]
+            if not (all(known) or pulumi.runtime.is_dry_run()):
+                message = "its writes have not all succeeded, so no later stage gets the change."
+                problem = Subject(plan.model).refusal("aks-failed", (), message, "Run again.")
+                raise pulumi.RunError(str(problem))
+            return []
+
+        return pulumi.Output.from_input(check())
+
+    def _register(
+        self,
+        plan: ClusterPlan,
+        azure: AzureProviders,
+        kubeconfig: str | None,
+        gate: pulumi.Output[Any] | None = None,
+    ) -> None:
         from pulumi_azure_native import containerservice as sdk
 
         self._written: list[pulumi.Resource] = []
-        model = plan.model
+        self._states: list[pulumi.Output[str]] = []
+        model, self._gate = plan.model, gate
         if plan.cluster:
             self._manage(plan, plan.cluster, azure)
         elif not proxy_logins(plan.live.settings):
@@ -106,7 +143,7 @@ class AksCluster(pulumi.ComponentResource):
 
         name, names = plan.model.name, names_in_azure(plan.model)
         if plan.attempt.number:
-            first = pulumi.ResourceOptions(parent=self)
+            first = pulumi.ResourceOptions(parent=self, depends_on=self._gate)
             self._written.append(
                 pulumi.Stash(record.attempt_name(name), first, input=asdict(plan.attempt))
             )
@@ -117,6 +154,7 @@ class AksCluster(pulumi.ComponentResource):
         inputs = keyword_arguments(sdk.ManagedClusterArgs, {**cluster_step.inputs, **names})
         cluster = sdk.ManagedCluster(resource, opts=options, **inputs)
         self._written.append(cluster)
+        self._states.append(cluster.provisioning_state)
         for pool, step in plan.pools.items():
             resource = record.pool_name(name, pool)
             options = self._options(resource, step, azure.providers[name])
@@ -129,7 +167,8 @@ class AksCluster(pulumi.ComponentResource):
                 # The writes before this one can take hours, in which the autoscaler goes on.
                 body["count"] = azure.node_count(plan.model, pool, after=self._written)
             inputs = keyword_arguments(sdk.AgentPoolArgs, body)
-            self._written.append(sdk.AgentPool(resource, opts=options, **inputs))
+            self._written.append(written := sdk.AgentPool(resource, opts=options, **inputs))
+            self._states.append(written.provisioning_state)
         pulumi.Stash(
             record.record_name(name),
             input=plan.record.as_json(),
@@ -149,7 +188,7 @@ class AksCluster(pulumi.ComponentResource):
         return pulumi.ResourceOptions(
             parent=self,
             provider=provider,
-            depends_on=earlier,
+            depends_on=earlier if self._gate is None else self._gate.apply(lambda _: earlier),
             retain_on_delete=not step.deleted_on_removal,
             ignore_changes=list(step.ignored),
             custom_timeouts=_TIMEOUTS,

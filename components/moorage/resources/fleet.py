@@ -1,6 +1,6 @@
 """`Fleet`: clusters, a control plane and workloads. Every guard runs before the first write."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, NotRequired, Self, TypedDict
 from weakref import WeakKeyDictionary
@@ -49,6 +49,8 @@ class FleetArgs(TypedDict):
     """Karmada's policy documents, or paths."""
     secrets: NotRequired[Mapping[str, pulumi.Input[Mapping[str, pulumi.Input[str]]]]]
     onDrift: NotRequired[Literal["refuse", "leave"]]
+    stages: NotRequired[list[dict[str, Any]]]
+    approve: NotRequired[list[str]]
     waitSeconds: NotRequired[int]
     base: NotRequired[str]
     """The folder to which paths are relative. Default: the project's."""
@@ -90,7 +92,14 @@ class Fleet(pulumi.ComponentResource):
         announce(
             self,
             Findings.of(plan.findings, () if plan.findings.refusals else guard_expected(plan)),
-            verdict_text(plan.workloads, plan.aks_changes, plan.control_plane, plan.findings),
+            verdict_text(
+                plan.workloads,
+                plan.aks_changes,
+                plan.control_plane,
+                plan.findings,
+                stack.stages,
+                plan.staged,
+            ),
         )
         self._register(plan, azure)
 
@@ -98,7 +107,17 @@ class Fleet(pulumi.ComponentResource):
         stack, child = plan.inputs.stack, pulumi.ResourceOptions(parent=self)
         todays = [*plan.kubeconfigs.values(), plan.control_plane.final_kubeconfig]
         register_credentials(todays, plan.inputs.last_run.state, self)
-        clusters = [AksCluster.from_plan(each, azure, child) for each in plan.aks.values()]
+        run = plan.staged
+        gated = {each.cluster for each in run.in_azure} & run.released if run else set()
+
+        def register_aks(names: Iterable[str], gate: pulumi.Output[Any]) -> list[Dependency]:
+            own = (plan.aks[name] for name in names if name in gated)
+            return [AksCluster.behind_gate(each, azure, child, gate) for each in own]
+
+        at_once = (each for name, each in plan.aks.items() if name not in gated)
+        prerequisites: list[Dependency] = [
+            one for each in at_once for one in AksCluster.from_plan(each, azure, child).ready
+        ]
         # Each provider is a process that loads its cluster's whole schema.
         used = {each.cluster for each in plan.workloads.resources}
         if install := plan.control_plane.install:
@@ -117,7 +136,6 @@ class Fleet(pulumi.ComponentResource):
             if cluster in used
             or resource_names.provider(cluster) in plan.inputs.last_run.state.entries
         }
-        prerequisites: list[Dependency] = [one for each in clusters for one in each.ready]
         members: list[pulumi.Resource] = []
         self.kubeconfig = pulumi.Output.from_input(None)
         if stack.control_plane:
@@ -128,7 +146,7 @@ class Fleet(pulumi.ComponentResource):
             )
             self.kubeconfig = plane.kubeconfig.apply(_optional)
             prerequisites.append(plane.ready)
-        self.ready = Workloads(self, plan, providers).register(prerequisites, members)
+        self.ready = Workloads(self, plan, providers, register_aks).register(prerequisites, members)
         # As an output, the last wait holds up the end of the run, and with it every deletion.
         self.register_outputs({"workloads": self.ready.apply(lambda _: len(stack.workloads))})
 

@@ -15,11 +15,13 @@ from moorage.live.workloads.receipt import PodWatch
 from moorage.live.workloads.rollout import Rollout
 from moorage.plan import resource_names
 from moorage.plan.resource_names import CONTROL_PLANE
+from moorage.plan.stages.steps import Wave
 from moorage.plan.workloads.steps import Phase, Tracking
 from moorage.prepare.fleet import FleetPlan
 from moorage.resources.actions import Dependency, after, on_failure, reporter
 from moorage.resources.dynamic import BarrierResource, Parking, Preserve
 from moorage.resources.sealing import with_secrets_sealed
+from moorage.resources.stages import RegisterAks, StageResources
 
 _IDENTITY = ("apiVersion", "kind", "metadata")
 _REMEMBERED = {"chart", "version", "digest", "values", "crds", "secrets"}
@@ -39,7 +41,10 @@ class Workloads:
         parent: pulumi.Resource,
         fleet: FleetPlan,
         providers: Mapping[str, pulumi.ProviderResource],
+        register_aks: RegisterAks,
     ) -> None:
+        self.stages = StageResources(parent, fleet, fleet.staged) if fleet.staged else None
+        self.register_aks = register_aks
         self.parent, self.fleet, self.providers = parent, fleet, providers
         self.plan, self.seconds = fleet.workloads, fleet.inputs.stack.wait_seconds
         self.templates: dict[Ref, pulumi.Resource] = {}
@@ -52,20 +57,26 @@ class Workloads:
         members: Sequence[pulumi.Resource],
     ) -> pulumi.Output[Any]:
         """Register all phases, and return what resolves when the last wait is over."""
-        rollout = Rollout(self.plan, self.fleet.clients, self.seconds, reporter())
-        watch = PodWatch(self.plan, rollout, reporter(self.parent))
+        staged = self.fleet.staged
+        first = (staged and staged.waves[0].plan) or self.plan
+        rollout = Rollout(first, self.fleet.clients, self.seconds, reporter())
+        drained = {each.cluster for each in staged.in_azure} if staged else ()
+        watch = PodWatch(self.plan, rollout, reporter(self.parent), drained)
         run = Execution(
-            self.fleet.inputs.stack, self.plan, rollout, self.fleet.control_plane.kubeconfig is None
+            self.fleet.inputs.stack, first, rollout, self.fleet.control_plane.kubeconfig is None
         )
         parked = [each for each in self.plan.releases if each.action != "hand back"]
         stack, kubeconfigs = self.plan.record.stack, self.fleet.kubeconfigs
         parkings = [Parking(e, stack, kubeconfigs[e.key.cluster], self._child()) for e in parked]
         # What a template depends on is deleted after it: Helm returns once Karmada has let go.
         self.members = [*members, *parkings]
-        done = self._after([*prerequisites, *parkings, self._record()], watch.start)
+        stored: list[Dependency] = [self._record()]
+        stored += [self.stages.register_change()] if self.stages else []
+        done = self._after([*prerequisites, *parkings, *stored], watch.start)
+        opened = self._open(staged.waves[0], done) if staged else [done]
         for phase in Phase:
-            ready = self._after([done], partial(run.start, phase))
-            tracked = (each for each in self.plan.resources if each.phase == phase)
+            ready = self._after([done, *opened], partial(run.start, phase))
+            tracked = (each for each in first.resources if each.phase == phase)
             registered = [(each, self._register(each, ready)) for each in tracked]
             written = [resource for each, resource in registered if each.how == "write"]
             if phase == Phase.POLICIES:
@@ -74,11 +85,14 @@ class Workloads:
                     ready,
                 )
             done = self._after([ready, *written], partial(run.settle, phase))
-        for ref, held in self.plan.guarded.items():
+        for ref, held in self._guarded().items():
             Preserve(
                 ref, self._access(held), self.seconds, self._child(depends_on=[self.templates[ref]])
             )
+        done = self._later_waves(done)
         over = self._after([on_failure(done, watch.report)], watch.finish)
+        if self.stages:
+            self.stages.register_progress(over)
         if self.plan.record.run and self.plan.record.copies:
             last = self._child(depends_on=over)
             pulumi.Stash(resource_names.FINISHED, input=self.plan.record.run, opts=last)
@@ -91,6 +105,30 @@ class Workloads:
                 resource_names.RENDERINGS, input=renderings, opts=self._child(depends_on=over)
             )
         return over
+
+    def _open(self, wave: Wave, done: pulumi.Output[Any]) -> list[Dependency]:
+        """Pass a wave's gates, and then make its changes in Azure."""
+        assert self.stages
+        gate = self._after([done], partial(self.stages.runner.open, wave))
+        return [gate, *self.register_aks(wave.clusters, gate)]
+
+    def _later_waves(self, done: pulumi.Output[Any]) -> pulumi.Output[Any]:
+        if self.stages is None:
+            return done
+        for wave in self.stages.run.waves[1:]:
+            opened = self._open(wave, done)
+            deliver = self.stages.runner.deliver
+            done = self._after(opened, partial(deliver, wave.plan) if wave.plan else lambda: None)
+        for each in self.stages.run.late:
+            self._register(each, done)
+        return done
+
+    def _guarded(self) -> dict[Ref, Sequence[str]]:
+        """The templates that need a `Preserve`. A wave's hold counts until the next change."""
+        by_waves = self.fleet.staged.change.held if self.fleet.staged else ()
+        objects = self.fleet.inputs.stack.objects
+        held = {r: list(objects[r].variants) for r in self.plan.placements if str(r) in by_waves}
+        return {**self.plan.guarded, **held}
 
     def _record(self) -> pulumi.Output[Any]:
         if not (self.plan.record.copies or self.plan.record.writes):
@@ -163,7 +201,8 @@ class Workloads:
     def _after(
         self, dependencies: Sequence[Dependency], action: Callable[[], None]
     ) -> pulumi.Output[Any]:
-        return after(dependencies, lambda: action() if self.selected else None)
+        recover = self.stages.recover if self.stages else None
+        return after(dependencies, lambda: action() if self.selected else None, recover)
 
     def _child(self, **options: Any) -> pulumi.ResourceOptions:
         return pulumi.ResourceOptions(parent=self.parent, **options)

@@ -13,6 +13,7 @@ from moorage.live.workloads.read import list_in
 PodOwner = tuple[str, Ref]
 Census = dict[PodOwner, dict[str, int]]
 """For each workload object in each cluster, its pods' restart counts by UID."""
+Pods = dict[PodOwner, list[Json]]
 
 _KEEP_PODS = ("Deployment", "StatefulSet", "DaemonSet", "Pod")
 
@@ -34,6 +35,12 @@ class Receipt:
 
 
 def take_census(owners: Iterable[PodOwner], clients: Mapping[str, Client]) -> Census | None:
+    """None if this identity may not list pods."""
+    pods = pods_of(owners, clients)
+    return None if pods is None else _restarts(pods)
+
+
+def pods_of(owners: Iterable[PodOwner], clients: Mapping[str, Client]) -> Pods | None:
     """List the pods of these objects. None if this identity may not."""
     wanted = {owner for owner in owners if owner[1].kind in _KEEP_PODS and owner[0] in clients}
     namespaces = defaultdict(set)
@@ -53,18 +60,28 @@ def take_census(owners: Iterable[PodOwner], clients: Mapping[str, Client]) -> Ce
     }
     if len(pods) < len(namespaces):
         return None
-    return {owner: found for owner, found in census_of(pods).items() if owner in wanted}
+    return {owner: found for owner, found in _by_owner(pods).items() if owner in wanted}
 
 
 def census_of(pods: Mapping[str, list[Json]]) -> Census:
-    census: Census = defaultdict(dict)
+    return _restarts(_by_owner(pods))
+
+
+def restarts_of(pod: Json) -> int:
+    return sum(each.get("restartCount", 0) for each in maps_at(pod, "status", "containerStatuses"))
+
+
+def _restarts(pods: Pods) -> Census:
+    return {key: {e["metadata"]["uid"]: restarts_of(e) for e in own} for key, own in pods.items()}
+
+
+def _by_owner(pods: Mapping[str, list[Json]]) -> Pods:
+    owned: Pods = defaultdict(list)
     for cluster, found in pods.items():
         for pod in found:
             if not pod["metadata"].get("deletionTimestamp"):
-                statuses = maps_at(pod, "status", "containerStatuses")
-                restarts = sum(each.get("restartCount", 0) for each in statuses)
-                census[cluster, _owner(pod)][pod["metadata"]["uid"]] = restarts
-    return census
+                owned[cluster, _owner(pod)].append(pod)
+    return owned
 
 
 def compare(before: Census, after: Census) -> Receipt:

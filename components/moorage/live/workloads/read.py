@@ -183,6 +183,8 @@ def _surrounding_kinds(plan: Plan, cluster: str) -> Kinds:
             kinds[watcher].add(step.ref.namespace)
         if step.ref.kind == "Service":
             whole.add("Service")
+        if step.declared and step.declared.covers:
+            whole.add("Pod")
         if any(map(is_about_nodes, step.changes)):
             whole |= {"Pod", "PersistentVolume"}
     for kind in whole:

@@ -1,6 +1,6 @@
 """Count the pods before and after a run, and fail it for a restart that was not announced."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from moorage.base.problems import CannotRun, Json, Problem, refuse_if_any
@@ -17,8 +17,15 @@ _RESTARTS = ("rolling restart", "outage", "deletion", "not known")
 
 
 class PodWatch:
-    def __init__(self, plan: Plan, rollout: Rollout, say: Callable[[str], None]) -> None:
-        self.plan, self.rollout, self.say = plan, rollout, say
+    def __init__(
+        self,
+        plan: Plan,
+        rollout: Rollout,
+        say: Callable[[str], None],
+        drained: Collection[str] = (),
+    ) -> None:
+        """In the clusters that are `drained`, AKS restarts pods after the first count."""
+        self.plan, self.rollout, self.say, self.drained = plan, rollout, say, drained
         self.before: Census | None = None
 
     def start(self) -> None:
@@ -89,7 +96,7 @@ class PodWatch:
             and step.target
             and step.verdict.effect not in _RESTARTS
             if built_in_kind(step.target) in ("Deployment", "StatefulSet", "DaemonSet")
-            if (step.cluster, step.ref) not in by_others
+            if (step.cluster, step.ref) not in by_others and step.cluster not in self.drained
         ]
 
 

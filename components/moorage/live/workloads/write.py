@@ -8,7 +8,7 @@ from moorage.kube import marks
 from moorage.kube.carrying import with_nulls_of
 from moorage.kube.cleaning import content
 from moorage.kube.comparing import between_live, differences, filled_from, listed
-from moorage.kube.objects import annotations, labels, replicas, with_metadata
+from moorage.kube.objects import Ref, annotations, labels, replicas, with_metadata
 from moorage.kube.patching import merge, patch_between
 from moorage.live.client import ApiError, Client
 from moorage.live.parallel import in_parallel
@@ -131,7 +131,8 @@ def _perform(write: Write, client: Client, seconds: float) -> None:
             field_owners.take_all(client, ref)
             client.apply(body, marks.FIELD_MANAGER)
         case "apply":
-            if field_owners.made_by_provider(write.live):
+            # A wave writes over what this very run may have created.
+            if field_owners.made_by_provider(write.live or _created_since(client, ref)):
                 field_owners.take_providers(client, ref)
             wait_until(
                 lambda: _try_apply(client, body),
@@ -148,8 +149,12 @@ def _perform(write: Write, client: Client, seconds: float) -> None:
             }
             client.amend(ref, {"metadata": meta, "spec": {"replicas": 0}})
         case "delete":
-            # Only a transition was not there when the plan was made.
+            # Only a transition, or a wave's override, was not there when the plan was made.
             client.remove(write.live or client.read(ref))
+
+
+def _created_since(client: Client, ref: Ref) -> Json | None:
+    return client.read(ref) if client.serves(ref.api_version, ref.kind) else None
 
 
 def _create(client: Client, body: Json) -> None:

@@ -1,4 +1,4 @@
-# Usage: bash ci/moorage.sh install|review|up|drift, with STACK set.
+# Usage: bash ci/moorage.sh install|review|up|continue|drift|drill, with STACK set.
 set -euo pipefail
 
 # shellcheck source=/dev/null
@@ -88,6 +88,36 @@ up() {
       "the pipeline by hand with $STACK=FINGERPRINT." >&2
     return 1
   fi
+  apply
+}
+
+# With the change's id in place of a fingerprint, `up` takes that rollout further and nothing else.
+continue_rollout() {
+  local rollout
+  rollout=$(pulumi stack output --stack "$STACK" --json | jq '.rollout // {}')
+  MOORAGE_EXPECT=$(jq --raw-output '.change // ""' <<< "$rollout")
+  [ "${WORD:-none}" = none ] || export MOORAGE_APPROVE=$WORD
+  if [ -z "$MOORAGE_EXPECT" ]; then
+    echo "No rollout of $STACK waits."
+    [ -z "${MOORAGE_APPROVE:-}" ]
+  elif [ -z "${MOORAGE_APPROVE:-}" ] && jq --exit-status .word <<< "$rollout" > /dev/null; then
+    jq --raw-output '"The stage \(.stage) waits for the approval \(.word)."' <<< "$rollout"
+  else
+    apply
+  fi
+}
+
+drill() {
+  local failed=0 clusters
+  clusters=$(moorage check --stack "$STACK" --format json | jq --raw-output '[.replicas[].clusters[]] | unique[]')
+  for cluster in $clusters; do
+    echo "Without $cluster:"
+    moorage review --stack "$STACK" --format markdown --without "$cluster" || failed=1
+  done
+  return "$failed"
+}
+
+apply() {
   export MOORAGE_EXPECT
   pulumi up --stack "$STACK" --yes --skip-preview || {
     # What is left to do, for whoever starts the next run.
@@ -101,6 +131,8 @@ case "${1:-}" in
   install) install ;;
   review) prepare; review ;;
   up) prepare; up ;;
+  continue) prepare; continue_rollout ;;
+  drill) prepare; drill ;;
   drift) prepare; moorage status --stack "$STACK" ;;
-  *) echo "Usage: $0 install|review|up|drift" >&2; exit 2 ;;
+  *) echo "Usage: $0 install|review|up|continue|drift|drill" >&2; exit 2 ;;
 esac

@@ -47,9 +47,11 @@ def skips(
     for name in skipped:
         if name == config.host:
             message = f"{name} hosts the control plane, and cannot be skipped."
-            yield Problem(
-                "skipped-cluster", name, doc.at(name, "skip"), message, "Restore the route to it."
+            fix = (
+                "Restore the route to it. Until then the members keep running: raise their counts "
+                "with `kubectl scale`, which Karmada undoes when it returns."
             )
+            yield Problem("skipped-cluster", name, doc.at(name, "skip"), message, fix)
         elif name in members and name not in recorded.members:
             message = f"{name} cannot join while it is skipped."
             yield Problem(

@@ -32,7 +32,7 @@ def rehearsals(inputs: Inputs, plan: Plan) -> Iterator[Write]:
     for step in plan.steps:
         if step.live and _karmada_lets_go(inputs, step):
             yield Write(step.cluster, step.ref, "update", step.phase, content(step.live), step.live)
-        elif isinstance(step, CopyStep) and step.awaited:
+        elif isinstance(step, CopyStep) and step.awaited and not step.left:
             verb: Verb = "update" if step.live else "create"
             yield Write(step.cluster, step.ref, verb, step.phase, _as_sent(step), step.live)
         elif step.live and step.action in ("drain", "delete"):

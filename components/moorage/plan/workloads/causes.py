@@ -36,6 +36,8 @@ def place_of(declared: Declared, cluster: str, difference: Difference | None) ->
             else entry.at("placement", "weights", cluster)
         )
     workload = declared.workload
+    if path == ("spec", "replicas") and (declared.covers or declared.standby):
+        return declared.placed_at
     keys = workload.override_keys(cluster) if cluster in declared.variants else []
     manifest = declared.differences.applied(declared.source.data, cluster)
     # The last layer that changes the field is the one that sets it.

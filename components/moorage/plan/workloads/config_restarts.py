@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from moorage.base.problems import Json, fingerprint
 from moorage.kube import marks
+from moorage.kube.comparing import Difference
 from moorage.kube.objects import Ref, annotations, dig, pod_template, with_metadata
 from moorage.kube.references import needs
 from moorage.kube.restarters import RELOADED_KINDS
@@ -33,6 +34,13 @@ def with_config_marks(
 
 def config_mark(body: Json | None) -> str | None:
     return annotations(body and pod_template(body)).get(marks.CONFIG)
+
+
+def is_config_mark(difference: Difference) -> bool:
+    """Whether it is only about the mark, which may have brought the annotations with it."""
+    sides = (each for each in (difference.wanted, difference.found) if isinstance(each, dict))
+    whole = difference.path[-1] == "annotations" and all(e.keys() <= {marks.CONFIG} for e in sides)
+    return whole or difference.path[-1] == marks.CONFIG
 
 
 def _mark(

@@ -49,6 +49,21 @@ class Inputs:
         )
         return frozenset((*declared, *live))
 
+    @cached_property
+    def evacuating(self) -> bool:
+        """Whether this run starts or ends an evacuation, or takes up one that was cut short."""
+        copies = self.last_run.record.copies
+        return any(
+            before.covers != list(declared.covers) or (before.intent and before.intent.evacuates)
+            for ref, declared in self.stack.objects.items()
+            for name in declared.variants
+            if name not in declared.held and (before := copies.get((name, ref)))
+        ) or any(
+            declared.covers and name not in declared.held and (name, ref) not in copies
+            for ref, declared in self.stack.objects.items()
+            for name in declared.variants
+        )
+
     def recorded(self, ref: Ref) -> Mapping[str, RecordedCopy]:
         """The record of an object in each member, with the body that really got there."""
         return self._recorded.get(ref, {})

@@ -1,13 +1,20 @@
-"""`onDrift: leave`: what was changed by hand stays, and the other workloads go on."""
+"""`onDrift: leave`: what was changed by hand stays, and the other workloads go on.
+
+That holds in every stack during an evacuation, which no hot fix may block.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from moorage.base.findings import Finding
-from moorage.base.problems import Problem
+from moorage.base.problems import Json, Problem
 from moorage.kube.cleaning import content
+from moorage.kube.comparing import differences
+from moorage.kube.objects import replicas, with_replicas
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.inputs import Inputs
+from moorage.plan.workloads.moves import growth
+from moorage.plan.workloads.record import RecordedCopy
 from moorage.plan.workloads.steps import CopyStep
 from moorage.plan.workloads.wanted import Wanted
 
@@ -16,7 +23,8 @@ _LEFT = "It is left as it is, and an edit of its workload is refused."
 
 def workloads_at_rest(inputs: Inputs, wanted: Iterable[Wanted]) -> frozenset[str]:
     """Those whose drift is left: their files say just what the last run finished."""
-    if inputs.stack.on_drift != "leave":
+    evacuating = inputs.evacuating
+    if not (inputs.stack.on_drift == "leave" or inputs.stack.evacuated or evacuating):
         return frozenset()
     copies = inputs.last_run.record.copies
     before = {key for key, each in copies.items() if key[0] != CONTROL_PLANE and not each.departure}
@@ -27,8 +35,11 @@ def workloads_at_rest(inputs: Inputs, wanted: Iterable[Wanted]) -> frozenset[str
         for cluster, body in each.by_files.items():
             before.discard(key := (cluster, declared.ref))
             last = copies.get(key)
-            if cluster in declared.held or (last is None and declared.mode == "observed"):
+            joins = last is None and (declared.mode == "observed" or declared.covers)
+            if cluster in declared.held or joins:
                 continue
+            if last and evacuating:
+                last = _at_count(inputs.recorded(declared.ref)[cluster], body)
             at_rest = last and not (last.departure or last.held or last.intent)
             if not (
                 last and at_rest and last.mode == declared.mode and (by_live or last.body == body)
@@ -56,8 +67,23 @@ def as_warnings(findings: Iterable[Finding], workload: str) -> Iterator[Problem]
             yield replace(each, message=f"{message} {_LEFT}", fix=way + word, blocks=False)
 
 
-def left_alone(step: CopyStep) -> CopyStep:
+def left_alone(step: CopyStep, evacuating: bool) -> CopyStep:
+    """The step that writes nothing, or only the count that an evacuation needs."""
     quiet = replace(step, action="keep", changes=(), overwrites=(), admitted=(), awaited=False)
     if step.live is None:
         return replace(quiet, route="gone", left=True)
-    return replace(quiet, target=content(step.live), stored=None, left=True)
+    quiet = replace(quiet, target=content(step.live), stored=None, left=True)
+    moves = evacuating and (step.declared.covers or (step.recorded and step.recorded.covers))
+    # A count that was raised by hand stays, unless its cluster is being emptied or relieved.
+    may_shrink = step.cluster in step.declared.covers or not step.declared.covers
+    if not (moves and (growth(step) > 0 or (growth(step) < 0 and may_shrink))):
+        return quiet
+    target = with_replicas(quiet.target, replicas(step.target) or 0)
+    changes = differences(target, step.live)
+    return replace(quiet, action="update", target=target, changes=changes, awaited=True)
+
+
+def _at_count(last: RecordedCopy, like: Json) -> RecordedCopy:
+    """The entry as if only an edit of its content could be under way."""
+    body = last.body if (count := replicas(like)) is None else with_replicas(last.body, count)
+    return replace(last, body=body, intent=None, held=False)

@@ -57,7 +57,8 @@ def guard_holds(copies: Sequence[CopyStep], leaving: Sequence[Step]) -> Iterator
     if not (_stop_pods(leaving) or any(growth(step) < 0 for step in copies)):
         return
     for step in copies:
-        if step.action != "hold" or step.uncertain or step.autoscaled:
+        is_covered = step.cluster in step.declared.covers
+        if step.action != "hold" or step.uncertain or step.autoscaled or is_covered:
             continue
         before = step.recorded
         known = step.live or (before.body if before and not before.departure else None)
@@ -112,10 +113,15 @@ def _stop_pods(leaving: Sequence[Step]) -> bool:
 
 
 def _was_due(step: CopyStep) -> bool:
-    """Whether an earlier run planned this very shrinking, and stopped before it."""
+    """Whether it shrinks in favour of pods that exist already, and may not be ready.
+
+    An evacuated cluster is back, or an earlier run planned this very shrinking and stopped.
+    """
     before = step.recorded
     if before is None or before.held:
         return False
+    if before.covers or step.declared.covers:
+        return True
     return before.progress == "intended" or replicas(before.body) == replicas(step.target)
 
 

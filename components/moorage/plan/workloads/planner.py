@@ -21,6 +21,7 @@ from moorage.plan.workloads.departures import leaving_clusters, plan_departure, 
 from moorage.plan.workloads.facts import Facts
 from moorage.plan.workloads.guard_copies import guard_copy
 from moorage.plan.workloads.guard_departures import guard_deletable, guard_departure, guard_removals
+from moorage.plan.workloads.guard_evacuation import guard_evacuation
 from moorage.plan.workloads.guard_foreign_policies import guard_one_change, guard_template
 from moorage.plan.workloads.guard_modes import guard_modes
 from moorage.plan.workloads.guard_needs import guard_needs, missing_namespaces
@@ -61,14 +62,19 @@ from moorage.plan.workloads.wanted import Wanted, guard_wanted, resolve
 _LISTED_WRITES = 50
 
 
-def draft(inputs: Inputs) -> Plan:
-    """Plan every object, and what objects share. The steps have no verdicts yet."""
+def resolve_all(inputs: Inputs) -> list[Wanted]:
+    """What each cluster is to hold of each object."""
     objects = inputs.stack.objects
     configs = {r: resolve(inputs, each) for r, each in objects.items() if r.typed in CONFIG_KINDS}
-    wanted = [
+    return [
         configs.get(ref) or resolve(inputs, with_config_marks(inputs, each, configs))
         for ref, each in objects.items()
     ]
+
+
+def draft(inputs: Inputs) -> Plan:
+    """Plan every object, and what objects share. The steps have no verdicts yet."""
+    wanted = resolve_all(inputs)
     at_rest = workloads_at_rest(inputs, wanted)
     shared, removals = plan_shared(inputs, wanted), combined(*plan_removals(inputs))
     planned = (plan_object(inputs, e, shared, e.declared.workload.key in at_rest) for e in wanted)
@@ -111,9 +117,13 @@ def plan_object(inputs: Inputs, wanted: Wanted, shared: Shared, leaves_drift: bo
     left = {
         step.cluster: list(as_warnings(guard_copy(inputs, step), step.workload))
         for step in unordered
-        if leaves_drift and step.action in WRITING
+        # Pods must not stop in favour of a copy that somebody has deleted.
+        if leaves_drift and step.action in WRITING and (step.live or not declared.covers)
     }
-    unordered = [left_alone(step) if left.get(step.cluster) else step for step in unordered]
+    unordered = [
+        left_alone(step, inputs.evacuating) if left.get(step.cluster) else step
+        for step in unordered
+    ]
     resumes = (
         federated
         and shared.transitions
@@ -154,7 +164,9 @@ def finish(inputs: Inputs, plan: Plan) -> Plan:
         for step in plan.steps
         for key in [(step.cluster, step.ref)]
     )
-    steps = tuple(with_verdict(resumed(step), around.get(step.cluster)) for step in answered)
+    # A rollout that is stuck must not hold up an evacuation.
+    taken_up = (step if inputs.evacuating else resumed(step) for step in answered)
+    steps = tuple(with_verdict(step, around.get(step.cluster)) for step in taken_up)
     copies = [step for step in steps if isinstance(step, CopyStep) and step.cluster in around]
     releases = tuple(plan_releases(inputs, steps, plan.record.copies))
     findings = Findings.of(
@@ -165,6 +177,7 @@ def finish(inputs: Inputs, plan: Plan) -> Plan:
         *(guard_copy_owner(inputs, step) for step in steps),
         *(guard_nodes(step, around[step.cluster]) for step in copies),
         *map(guard_outage, copies),
+        guard_evacuation(inputs, steps, around),
         *(guard_answer(step, answers.get((step.cluster, step.ref))) for step in steps),
         _not_checked(inputs.stack, [step for step in steps if not step.quiet]),
     )
@@ -175,7 +188,9 @@ def finish(inputs: Inputs, plan: Plan) -> Plan:
         writes=writes,
         releases=releases,
         record=inputs.last_run.record.followed_by(
-            with_intents(plan.record.copies, steps), _in_words(writes), inputs.stack_name
+            with_intents(plan.record.copies, steps, inputs.evacuating),
+            _in_words(writes),
+            inputs.stack_name,
         ),
         findings=Findings.of(findings, _unused_words(inputs.stack, findings)),
     )

@@ -8,6 +8,7 @@ from moorage.kube.health import unsettled
 from moorage.plan.workloads.admission import admitted_fields
 from moorage.plan.workloads.hidden_edits import overridden_fields
 from moorage.plan.workloads.inputs import Inputs
+from moorage.plan.workloads.moves import growth
 from moorage.plan.workloads.record import Key, RecordedCopy, intending
 from moorage.plan.workloads.steps import CopyStep, Step
 from moorage.plan.workloads.vanished import has_vanished
@@ -36,6 +37,7 @@ def record_copies(
             admitted=admitted_fields(step) if step else before.admitted if before else {},
             sealed=holds_secret(body),
             overridden=overridden_fields(declared, cluster),
+            covers=list(declared.covers),
             recreations=(before.recreations if before else 0) + again,
         )
         yield key, copy
@@ -51,7 +53,7 @@ def resumed(step: Step) -> Step:
 
 
 def with_intents(
-    copies: Mapping[Key, RecordedCopy], steps: Iterable[Step]
+    copies: Mapping[Key, RecordedCopy], steps: Iterable[Step], evacuating: bool
 ) -> dict[Key, RecordedCopy]:
     """Mark each copy that this run has to see through."""
     marked = dict(copies)
@@ -63,6 +65,7 @@ def with_intents(
                 creates=step.action in ("create", "replace"),
                 must_be_ready=step.must_be_ready,
                 sealed=bool(step.recorded and step.recorded.sealed),
+                evacuates=evacuating and growth(step) != 0,
             )
             marked[step.cluster, step.ref] = replace(copy, intent=intent)
     return marked

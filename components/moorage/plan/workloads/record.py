@@ -49,6 +49,8 @@ class Intent:
     must_be_ready: bool = False
     sealed: bool = False
     """One of the earlier contents holds a secret."""
+    evacuates: bool = False
+    """It is part of an evacuation, or of the way back."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,8 @@ class RecordedCopy:
     """The body holds a secret, which a later run's config may no longer know."""
     recreations: int = 0
     """How often it was created again on request, so that one word does it once."""
+    covers: list[str] = field(default_factory=list)
+    """The evacuated clusters that its count allows for."""
     overridden: dict[str, str] = field(default_factory=dict, compare=False)
     """The fields that overrides set, with a digest of the values that they hide."""
     unwritten: str | None = field(default=None, compare=False)

@@ -7,6 +7,7 @@ from moorage.base.findings import Findings
 from moorage.base.problems import Json, Problem, warning
 from moorage.kube import marks
 from moorage.kube.objects import Ref, labels
+from moorage.model.policies.generated import override_policy
 from moorage.model.policies.overriding import matching
 from moorage.model.policies.selection import OVERRIDE_KINDS, PROPAGATION_KINDS
 from moorage.model.policies.templates import Federated, control_plane_namespace, policies_of
@@ -64,6 +65,7 @@ def plan_shared(inputs: Inputs, wanted: Sequence[Wanted]) -> Shared:
         *documents.values(),
         *(_plan_namespace(inputs, name) for name in sorted(namespaces)),
         *(_remove_early(inputs, body, federated) for body in dropped),
+        _remove_leftovers(inputs, federated, policies),
     )
     foreign = [body for body in others if body not in dropped]
     return Shared(plan, list(policies), edited, dropped, foreign, unfinished_transitions(inputs))
@@ -123,6 +125,31 @@ def _remove_early(inputs: Inputs, policy: Json, federated: Collection[Ref]) -> O
     fix = "Make the two changes in two runs."
     problem = Problem("two-runs", str(ref), inputs.stack.at("policies"), message, fix)
     return ObjectPlan(findings=Findings((problem,)))
+
+
+def _remove_leftovers(
+    inputs: Inputs, federated: Collection[Ref], wanted: Collection[Ref]
+) -> ObjectPlan:
+    """Delete the overrides of a wave that failed, once their templates have moved on."""
+    untracked = [
+        body
+        for body in inputs.facts.plane.of_kind(*OVERRIDE_KINDS)
+        if marks.GENERATED in labels(body) and marks.TRANSITION not in labels(body)
+        if Ref.of(body) not in wanted and not inputs.last_run.has_template(Ref.of(body))
+    ]
+    ours = {_without_digest(override_policy(ref, {})[0]) for ref in federated if untracked}
+    return ObjectPlan(
+        writes=[
+            Write(CONTROL_PLANE, Ref.of(body), "delete", Phase.LEAVING, live=body)
+            for body in untracked
+            if _without_digest(body) in ours
+        ]
+    )
+
+
+def _without_digest(override: Json) -> tuple[str, str]:
+    ref = Ref.of(override)
+    return ref.namespace, ref.name.rpartition("-")[0]
 
 
 def _is_adopted(document: ObjectPlan) -> bool:

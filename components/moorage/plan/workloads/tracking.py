@@ -1,5 +1,7 @@
 """How Pulumi tracks each copy in a member, and which writes moorage has to send itself."""
 
+from dataclasses import replace
+
 from moorage.base.problems import Json
 from moorage.base.secrecy import holds_secret
 from moorage.kube import marks
@@ -39,18 +41,21 @@ def track(inputs: Inputs, step: CopyStep) -> ObjectPlan:
             not live,
             needs_sealing(step),
         )
-        return ObjectPlan(resources=[own], writes=_own_write(inputs, step) if direct else ())
+        return ObjectPlan(resources=[own], writes=own_write(inputs, step) if direct else ())
 
     if step.mode == "federated" or step.route == "gone":
         return ObjectPlan()
     if step.ref.kind == "Secret":
         # Pulumi would put its last-applied annotation, which holds the values, into state in clear.
-        return ObjectPlan(writes=_own_write(inputs, step))
+        return ObjectPlan(writes=own_write(inputs, step))
     if step.mode == "observed":
         own = Tracking(step.cluster, step.ref, "read", step.target, sealed=needs_sealing(step))
         return ObjectPlan(resources=[own] if live else ())
     if step.action == "hold" or step.left:
-        return ObjectPlan() if stored is None else resource("keep", step.target)
+        kept = ObjectPlan() if stored is None else resource("keep", step.target)
+        scales = step.left and step.action == "update"
+        scaling = Write(step.cluster, step.ref, "scale", step.phase, step.target)
+        return replace(kept, writes=[scaling] if scales else ())
     if live is None and stored is None:
         return resource("write", _for_writing(inputs, step))
     if live is None or step.action == "replace" or (stored is None and step.changes):
@@ -107,7 +112,8 @@ def _for_writing(inputs: Inputs, step: CopyStep) -> Json:
     return signed_copy(inputs, step, with_metadata(body, annotations=marks.NO_PROVIDER_WAITS))
 
 
-def _own_write(inputs: Inputs, step: CopyStep) -> list[Write]:
+def own_write(inputs: Inputs, step: CopyStep) -> list[Write]:
+    """The request with which moorage itself writes a managed copy, if its step writes."""
     if step.action not in ("create", "update", "replace"):
         return []
     body = (

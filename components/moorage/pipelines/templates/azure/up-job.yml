@@ -17,6 +17,14 @@
                     task: review
                   ${{ else }}:
                     task: drift
+          - job: drill
+            condition: eq(variables['Build.Reason'], 'Schedule')
+            steps:
+              - template: stack.yml
+                parameters:
+                  stack: %{stack}
+                  connection: fleet-%{plain_stack}-read
+                  task: drill
   - ${{ else }}:
       - stage: %{job}
         condition: and(succeeded(), eq(variables['Build.SourceBranch'], 'refs/heads/%{plain_branch}'))

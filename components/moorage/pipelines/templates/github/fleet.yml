@@ -30,13 +30,14 @@ jobs:
     with: {stack: "${{ matrix.stack }}", task: review}
     secrets: inherit
 
-  drift:
+  nightly:
     if: github.event_name == 'schedule'
     strategy:
       fail-fast: false
       matrix:
         stack: %{stacks}
+        task: [drift, drill]
     uses: ./.github/workflows/stack.yml
-    with: {stack: "${{ matrix.stack }}", task: drift}
+    with: {stack: "${{ matrix.stack }}", task: "${{ matrix.task }}"}
     secrets: inherit
 %{up_jobs}

@@ -5,15 +5,16 @@ on:
     inputs:
       stack: {type: string, required: true}
       task: {type: string, required: true}
+      word: {type: string, default: none}
 
 jobs:
   run:
     # It needs a route to every cluster, so private ones need a runner of your own.
     runs-on: ubuntu-24.04
     # An AKS operation may take 12 hours. GitHub's own runners stop after 6.
-    timeout-minutes: ${{ inputs.task == 'up' && 780 || 60 }}
-    # Only `up` gets the environment whose identity may write.
-    environment: ${{ inputs.stack }}${{ inputs.task != 'up' && '-read' || '' }}
+    timeout-minutes: ${{ (inputs.task == 'up' || inputs.task == 'continue') && 780 || 60 }}
+    # Only `up` and `continue` get the environment whose identity may write.
+    environment: ${{ inputs.stack }}${{ inputs.task != 'up' && inputs.task != 'continue' && '-read' || '' }}
     # One `up` of a stack at a time, and never cancelled halfway.
     concurrency:
       group: ${{ inputs.stack }}-${{ inputs.task }}-${{ github.event.pull_request.number }}
@@ -35,6 +36,7 @@ jobs:
           STACK: ${{ inputs.stack }}
           TASK: ${{ inputs.task }}
           FINGERPRINTS: ${{ github.event.inputs.fingerprints }}
+          WORD: ${{ inputs.word }}
           GH_TOKEN: ${{ github.token }}
           PULL_REQUEST: ${{ github.event.pull_request.number }}
           REVIEWED_COMMIT: ${{ github.event.pull_request.head.sha }}

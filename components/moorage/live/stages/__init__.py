@@ -1,0 +1,1 @@
+"""Take a change through its gates, and back."""

@@ -1,0 +1,57 @@
+"""The keys of `moorage:stages`, and a workload's `rollout`."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from moorage.base.section import Names, Section
+
+LAST_STAGE, RETRY = "rest", "retry"
+"""The stage of the clusters that none names, and the first half of the word that tries again."""
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+
+
+def _duration(value: Any) -> Any:
+    if not (isinstance(value, str) and re.fullmatch(r"([0-9]{1,4}[dhms]){1,4}", value)):
+        raise ValueError("this is not a duration. Write it with a unit, as 90s, 10m or 1h30m.")
+    return value
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}", text) or text == RETRY:
+        raise ValueError(f'use letters, digits and hyphens, and another word than "{RETRY}".')
+    return text
+
+
+class StageConfig(Section):
+    name: Annotated[str, AfterValidator(_name)]
+    clusters: Names | None = None
+    cluster_labels: dict[str, str] | None = None
+    at_once: int | None = Field(default=None, strict=True, ge=1)
+    """Default: all of its clusters."""
+    soak: Annotated[str, BeforeValidator(_duration)] = "0s"
+    approval: bool = False
+
+    @property
+    def soak_seconds(self) -> int:
+        return sum(int(n) * _UNITS[unit] for n, unit in re.findall(r"(\d+)(\D)", self.soak))
+
+    @model_validator(mode="after")
+    def _says_where_once(self) -> Self:
+        if (self.clusters is None) == (self.cluster_labels is None):
+            raise ValueError("set exactly one of `clusters` and `clusterLabels`.")
+        return self
+
+
+class RolloutConfig(Section):
+    staged: bool = True
+    on_failure: Literal["halt", "revert"] = "halt"
+    verify: str | dict[str, Any] | None = None
+    """The path of a Job's manifest, or the Job itself."""
+
+    @model_validator(mode="after")
+    def _has_gates(self) -> Self:
+        if not self.staged and self.model_fields_set != {"staged"}:
+            raise ValueError("`onFailure` and `verify` do nothing with `staged: false`.")
+        return self

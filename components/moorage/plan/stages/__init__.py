@@ -1,0 +1,1 @@
+"""Plan how far a change gets in this run, and by which steps."""

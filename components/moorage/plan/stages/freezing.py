@@ -1,0 +1,77 @@
+"""A stack as its files would be if some clusters were to keep what they run.
+
+The planner needs to know nothing of stages: it plans such a stack like any other. The template
+holds the old content, and overrides give the new to the clusters that may have it. So however
+Karmada lags, and whatever is deleted, no other cluster can get it.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from moorage.base.problems import Json
+from moorage.kube.objects import Ref, replicas, with_replicas
+from moorage.kube.patching import merge, patch_between
+from moorage.model.aks.declared_cluster import AksModel
+from moorage.model.aks.spec import PoolSpec
+from moorage.model.stack import Declared
+from moorage.plan.aks.record import AksHistory, pool_name
+from moorage.plan.stages.pending import Pending, waits_by_hold
+from moorage.plan.workloads.inputs import Inputs
+from moorage.plan.workloads.record import Key
+
+
+def only_in(inputs: Inputs, pending: Pending, released: Collection[str]) -> Inputs:
+    """The inputs with the pending content in the released clusters, and nowhere else."""
+    by_hold, objects, old = waits_by_hold(pending), dict(inputs.stack.objects), {}
+    for (cluster, ref), step in pending.items():
+        if cluster in released:
+            continue
+        if ref in by_hold or step.recorded is None:
+            objects[ref] = replace(objects[ref], held=(*objects[ref].held, cluster))
+        else:
+            old[cluster, ref] = step.recorded.body
+    return with_contents(replace(inputs, stack=replace(inputs.stack, objects=objects)), old)
+
+
+def with_contents(inputs: Inputs, contents: Mapping[Key, Json]) -> Inputs:
+    """The inputs with other content for some copies. Their counts stay the files'."""
+    by_object: dict[Ref, dict[str, Json]] = defaultdict(dict)
+    for (cluster, ref), body in contents.items():
+        by_object[ref][cluster] = body
+    objects = inputs.stack.objects | {
+        ref: _frozen(inputs, inputs.stack.objects[ref], old) for ref, old in by_object.items()
+    }
+    return replace(inputs, stack=replace(inputs.stack, objects=objects))
+
+
+def as_last_applied(model: AksModel, history: AksHistory) -> AksModel:
+    """An AKS cluster with the spec of its last run."""
+    assert model.spec
+    pools = {
+        name: PoolSpec(settings, False, pool_name(model.name, name) in history.deleted_on_removal)
+        for name, settings in history.record.pools.items()
+    }
+    return replace(
+        model, spec=replace(model.spec, settings=history.record.cluster or {}, pools=pools)
+    )
+
+
+def _frozen(inputs: Inputs, declared: Declared, old: Mapping[str, Json]) -> Declared:
+    variants = declared.variants | {
+        name: _sized_like(declared.variants[name], body) for name, body in old.items()
+    }
+    last = max(old)
+    # A cluster that an evacuation brings in gets the old content too.
+    undo, recorded = (
+        patch_between(declared.variants[last], variants[last]),
+        inputs.recorded(declared.ref),
+    )
+    for name in variants.keys() - old.keys():
+        if name not in recorded or recorded[name].departure:
+            variants[name] = merge(variants[name], undo)
+    return replace(declared, template=_sized_like(declared.template, old[last]), variants=variants)
+
+
+def _sized_like(wanted: Json, body: Json) -> Json:
+    return body if (count := replicas(wanted)) is None else with_replicas(body, count)

@@ -1,0 +1,138 @@
+"""Which steps of a plan have to go through the stages, and which change they make up.
+
+New content is staged. Counts, adoptions, takeovers and moves are not.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+from moorage.base.problems import Json, fingerprint
+from moorage.base.secrecy import holds_secret
+from moorage.kube.comparing import differences
+from moorage.kube.health import unsettled
+from moorage.kube.objects import Ref, replicas, with_replicas
+from moorage.model.aks.declared_cluster import render
+from moorage.model.stack import Stack
+from moorage.plan.stages.memory import Change, Progress
+from moorage.plan.workloads.config_restarts import is_config_mark
+from moorage.plan.workloads.inputs import Inputs
+from moorage.plan.workloads.record import Key, RecordedCopy
+from moorage.plan.workloads.steps import CopyStep, Plan
+
+Pending = Mapping[Key, CopyStep]
+_COUNT = ("spec", "replicas")
+# An override goes into an annotation of Karmada's Work, which ends at 256 KiB.
+_LARGEST_OVERRIDE = 100_000
+
+
+def pending_steps(plan: Plan, last: Change, is_open: bool) -> dict[Key, CopyStep]:
+    """The copies that wait for new content. `is_open`: the last change is not through yet."""
+    running = {step.ref for step in plan.steps if step.live or _has_run(step.recorded)}
+    by_workload = defaultdict(list)
+    for step in plan.steps:
+        if isinstance(step, CopyStep) and step.declared.is_staged:
+            is_new = step.ref not in running or (is_open and str(step.ref) in last.new)
+            if (step.action == "create" and is_new) or _is_edit(plan, step):
+                by_workload[step.workload].append(step)
+    return {
+        (step.cluster, step.ref): step
+        for steps in by_workload.values()
+        if not all(_goes_back(plan, each, last) for each in steps)
+        for step in steps
+    }
+
+
+def waits_by_hold(pending: Pending) -> set[Ref]:
+    """The objects that cannot be given their old content: they have none, or none to show."""
+    return {
+        step.ref
+        for step in pending.values()
+        if step.live is None
+        or step.recorded is None
+        or step.recorded.sealed
+        or step.ref.kind == "Secret"
+        or holds_secret(step.target)
+        or len(str(step.target)) + len(str(step.recorded.body)) > _LARGEST_OVERRIDE
+    }
+
+
+def next_change(
+    inputs: Inputs, plan: Plan, pending: Pending, in_azure: Collection[str], starts_again: bool
+) -> Change:
+    """The change that this run works on. Any edit of content makes another."""
+    state = inputs.last_run.state
+    last = Change.from_state(state)
+    was_done, is_due = Progress.from_state(state, last.number).done, bool(pending or in_azure)
+    wanted = list(_contents(inputs.stack))
+    digest, change = fingerprint(wanted, 32), last
+    if starts_again or digest != last.digest or (was_done and is_due):
+        number = last.number + 1
+        public = fingerprint([inputs.stack_name, number, [e for e in wanted if not _is_secret(e)]])
+        # What a change that is not through has reached still has to pass the gates, or go back.
+        change = replace(
+            Change() if was_done and is_due else last, number=number, id=public, digest=digest
+        )
+    reaches = {name: {*keys} for name, keys in change.reaches.items()}
+    # An evacuated copy has no pod that could show anything.
+    for step in (each for each in pending.values() if each.cluster not in each.declared.covers):
+        reaches.setdefault(step.cluster, set()).add(step.workload)
+    unready = {
+        name: [str(s.ref) for s in plan.steps if s.cluster == name and s.live and unsettled(s.live)]
+        for name in in_azure
+    }
+    before = {
+        key: step.recorded.body
+        for key, step in pending.items()
+        if step.live and step.recorded and not step.recorded.sealed and step.ref.kind != "Secret"
+    }
+    return replace(
+        change,
+        reaches={name: sorted(keys) for name, keys in reaches.items()},
+        unready=unready | change.unready,
+        new=sorted({*change.new, *(str(s.ref) for s in pending.values() if s.live is None)}),
+        held=sorted({*change.held, *map(str, waits_by_hold(pending))}),
+        before=before | change.before,
+    )
+
+
+def _has_run(recorded: RecordedCopy | None) -> bool:
+    return recorded is not None and not (recorded.intent and recorded.intent.creates)
+
+
+def _is_edit(plan: Plan, step: CopyStep) -> bool:
+    before = step.recorded
+    if step.action not in ("update", "replace") or step.left or not before or before.departure:
+        return False
+    wanted = plan.record.copies[step.cluster, step.ref].body
+    edited = _uncounted(wanted) != _uncounted(before.body)
+    return edited and any(each.path != _COUNT for each in step.changes)
+
+
+def _goes_back(plan: Plan, step: CopyStep, last: Change) -> bool:
+    key = (step.cluster, step.ref)
+    return key in last.before and all(
+        each.path == _COUNT or is_config_mark(each)
+        for each in differences(plan.record.copies[key].body, last.before[key])
+    )
+
+
+def _contents(stack: Stack) -> Iterator[Json]:
+    """All in the files that can be staged. Counts and placements stay out."""
+    for _, declared in sorted(stack.objects.items()):
+        if declared.is_staged:
+            yield (template := _uncounted(declared.template))
+            for name, body in sorted(declared.variants.items()):
+                if (own := _uncounted(body)) != template:
+                    yield own | {"cluster": name}
+    for name, model in sorted(stack.aks.items()):
+        if model.spec and model.config.mode == "managed":
+            yield {name: render(model)}
+
+
+def _is_secret(body: Json) -> bool:
+    return body.get("kind") == "Secret" or holds_secret(body)
+
+
+def _uncounted(body: Json) -> Json:
+    return body if replicas(body) is None else with_replicas(body, 0)

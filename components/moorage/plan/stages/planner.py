@@ -1,0 +1,127 @@
+"""The plan for a stack with stages: a pure function of the plan without them, and of the time."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
+
+from moorage.base.findings import Findings
+from moorage.base.problems import Problem
+from moorage.model.stage_config import RETRY
+from moorage.plan.aks.node_effects import AksChange
+from moorage.plan.stages import waves as writing
+from moorage.plan.stages.freezing import only_in
+from moorage.plan.stages.gates import APPROVE, Course, Words, guard_words, word_for
+from moorage.plan.stages.memory import Change, Progress
+from moorage.plan.stages.pending import Pending, next_change, pending_steps
+from moorage.plan.stages.steps import StagedRun, Wait, Wave
+from moorage.plan.workloads.inputs import Inputs
+from moorage.plan.workloads.steps import Phase, Plan
+
+Replan = Callable[[Inputs, Collection[str]], Plan]
+"""Plans other inputs, in which only these clusters get their AKS changes."""
+
+
+def plan_stages(
+    inputs: Inputs,
+    whole: Plan,
+    in_azure: Sequence[AksChange],
+    words: Words,
+    now: float,
+    replan: Replan,
+) -> StagedRun:
+    """`whole` is the plan as if there were no stages, and `in_azure` AKS's part of it."""
+    state = inputs.last_run.state
+    last = Change.from_state(state)
+    stored = Progress.from_state(state, last.number)
+    pending, by_azure = pending_steps(whole, last, not stored.done), {e.cluster for e in in_azure}
+    due = {cluster for cluster, _ in pending} | by_azure
+    if inputs.evacuating and due:
+        plan = replan(only_in(inputs, pending, ()), ())
+        first = next(stage for stage in inputs.stack.stages if not due.isdisjoint(stage.clusters))
+        only, pause = [Wave((), (), plan)], Wait("the next run", first)
+        return StagedRun(
+            last, stored, pending, plan, in_azure, only, pause, plan, (), None, plan.findings, True
+        )
+
+    retries = bool(stored.failure) and word_for(RETRY, last) in words
+    change = next_change(inputs, whole, pending, by_azure, retries)
+    progress = Progress.from_state(state, change.number)
+    course = Course(inputs.stack, change, progress, due, words, now)
+    waves, wait = course.waves({each.cluster for each in in_azure if each.kind == "deletes"})
+    sent = {*change.sent, *(name for wave in waves for name in wave.clusters)}
+    change = replace(change, sent=sorted(sent & {*change.reaches, *change.unready}))
+    findings = Findings.of(
+        whole.findings,
+        guard_words(course, last),
+        _guard_failed(course),
+        _guard_moves(whole, pending, wait),
+    )
+    run = StagedRun(
+        change, progress, pending, whole, in_azure, waves, wait, whole, (), None, findings
+    )
+    if findings.refusals or not due:
+        return replace(run, waves=[replace(waves[0], plan=whole), *waves[1:]])
+    return _with_writes(inputs, run, replan)
+
+
+def _with_writes(inputs: Inputs, run: StagedRun, replan: Replan) -> StagedRun:
+    delivering = [wave for wave in run.waves if wave.clusters] or [run.waves[0]]
+    released = list(accumulate(wave.clusters for wave in delivering))
+    stacks = [only_in(inputs, run.pending, clusters) for clusters in released]
+    last = replan(stacks[-1], released[-1]) if run.wait else run.whole
+    first = replan(stacks[0], released[0]) if len(delivering) > 1 else last
+    findings = Findings.of(run.findings, last.findings.refusals, first.findings.refusals)
+    own, late = writing.first_wave(inputs, first, last) if first is not last else (first, [])
+    plans = [own]
+    contents = pairwise(map(writing.contents_of, stacks))
+    for wave, (before, after) in zip(delivering[1:], contents, strict=True):
+        plans.append(writing.later_wave(inputs, last, wave.clusters, before, after))
+    if len(plans) > 1:
+        plans[-1] = writing.with_clearing(inputs, plans[-1], plans[:-1], last)
+
+    can_fail = any(wave.clusters or wave.gates for wave in run.waves)
+    undo = writing.plan_undo(inputs, last, run.change) if can_fail else None
+    undone = {(s.cluster, s.ref) for s in undo.plan.steps} if undo else ()
+    record = writing.with_passing_states(
+        inputs,
+        last.record,
+        [*plans[:-1], *([undo.plan] if undo else [])],
+        {key: run.change.before[key] for key in undone},
+    )
+    waves = [replace(wave, plan=plan) for wave, plan in zip(delivering, plans, strict=True)]
+    return replace(
+        run,
+        waves=[*waves, *run.waves[len(waves) :]],
+        outcome=replace(last, resources=[*own.resources, *late], record=record),
+        late=late,
+        undo=undo,
+        findings=findings,
+    )
+
+
+def _guard_failed(course: Course) -> Iterator[Problem]:
+    if course.progress.failure and course.due:
+        message = f"This change has failed before: {course.progress.failure}"
+        word = word_for(RETRY, course.change)
+        fix = f"Revert it or mend it. To try it again, put {word} in moorage:approve or {APPROVE}."
+        yield Problem("rollout-failed", word, course.stack.at("stages"), message, fix)
+
+
+def _guard_moves(whole: Plan, pending: Pending, wait: Wait | None) -> Iterator[Problem]:
+    """Refuse what cannot wait for its stage, in a workload whose content does."""
+    workloads = {step.workload: step.declared.workload for step in pending.values()}
+    for step in (each for each in whole.steps if each.workload in workloads):
+        joins = step.action == "create" or (step.recorded and step.recorded.departure)
+        if step.declared is None:
+            # Pulumi deletes after the last wave, and moorage a Secret in the first.
+            conflicts = step.action == "delete" and bool(wait or step.ref.kind == "Secret")
+        else:
+            moves = joins or step.phase in (Phase.SHRINKING, Phase.LEAVING)
+            conflicts = (bool(moves) and (step.cluster, step.ref) not in pending) or (
+                step.phase == Phase.SHRINKING
+            )
+        if conflicts and not step.quiet and step.action != "hold":
+            key = step.workload
+            message = f"{key} has new content to stage, and would also move or lose {step.label}."
+            fix = "Make the two changes in two runs, and let a waiting rollout finish first."
+            yield Problem("two-runs", key, workloads[key].entry.at("placement"), message, fix)

@@ -1,0 +1,101 @@
+"""What an evacuation leaves behind, and whether the other clusters can take the rest.
+
+Only its end can be refused. In an emergency, half a cover is better than none.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from moorage.base.findings import Finding, NotChecked
+from moorage.base.problems import Json, Problem, counted, warning
+from moorage.kube import node_filters as filters
+from moorage.kube.objects import dig, pod_path, pod_spec, replicas
+from moorage.kube.writers import scale_target
+from moorage.model.evacuation import why_it_stays
+from moorage.plan.workloads.inputs import Inputs
+from moorage.plan.workloads.moves import growth
+from moorage.plan.workloads.steps import CopyStep, Step
+from moorage.plan.workloads.surroundings import Surroundings
+
+
+def guard_evacuation(
+    inputs: Inputs, steps: Sequence[Step], around: Mapping[str, Surroundings]
+) -> Iterator[Finding]:
+    copies = [step for step in steps if isinstance(step, CopyStep)]
+    growing = defaultdict(list)
+    for step in copies:
+        yield from _early_return(step)
+        if step.cluster in inputs.stack.evacuated:
+            yield from _what_is_lost(inputs, step)
+        elif step.declared.covers and growth(step) > 0:
+            growing[step.cluster].append(step)
+    for name, own in growing.items():
+        yield from _room(inputs, own, around[name])
+
+
+def _early_return(step: CopyStep) -> Iterator[Problem]:
+    covered = set(step.recorded.covers if step.recorded else ()) - set(step.declared.covers)
+    for name in sorted(covered.intersection(step.declared.held)) if growth(step) < 0 else ():
+        message = f"Pods of {step.ref} would stop in favour of {name}, which is held or skipped."
+        fix = f"Keep `evacuate: true` until {name} is back."
+        yield step.refusal("held-cluster", step.declared.placed_at, message, fix)
+
+
+def _what_is_lost(inputs: Inputs, step: CopyStep) -> Iterator[Problem]:
+    declared, name = step.declared, step.cluster
+    if pod_path(step.target) is None:
+        return
+    if name not in declared.covers and replicas(step.target) != 0:
+        reason = why_it_stays(declared, name) or "no other cluster is free to take it"
+        message = f"{step.ref} stays behind in {name}: {reason}."
+        yield warning("stays-behind", str(step.ref), declared.placed_at, message)
+    elif name in declared.covers and step.autoscaled:
+        yield _autoscalers(inputs, step)
+    elif name in declared.covers and not (declared.workload.config.is_weighted or declared.standby):
+        message = f"{step.ref} loses its full copy in {name}, and the others do not grow."
+        fix = "Use `weights`, or name a `standby` cluster."
+        yield warning("capacity-lost", str(step.ref), declared.placed_at, message, fix)
+
+
+def _autoscalers(inputs: Inputs, step: CopyStep) -> Problem:
+    """An autoscaler owns the count, so only the traffic can move these pods."""
+    declared, room = step.declared, 0
+    for name in declared.variants.keys() - inputs.stack.evacuated - {*declared.held}:
+        live = inputs.facts.live(name, step.ref)
+        for scaler in inputs.facts.clusters[name].of_kind("HorizontalPodAutoscaler"):
+            if live and scale_target(scaler) == step.ref:
+                room += dig(scaler, "spec", "maxReplicas") - (replicas(live) or 0)
+    message = (
+        f"{step.ref} is autoscaled, so its pods leave {step.cluster} only with the traffic. "
+        f"Its autoscalers elsewhere can add {counted(max(room, 0), 'pod')}."
+    )
+    if room < (replicas(declared.template) or 1):
+        return warning("no-room", str(step.ref), declared.place, message, "Raise maxReplicas.")
+    return warning("stays-behind", str(step.ref), declared.placed_at, message)
+
+
+def _room(inputs: Inputs, steps: Sequence[CopyStep], around: Surroundings) -> Iterator[Finding]:
+    """Put the new pods on today's nodes, one by one, as the scheduler might."""
+    cluster = steps[0].cluster
+    if not around.known or "Pod" in around.facts.forbidden:
+        yield NotChecked(f"the room in {cluster}: listing is forbidden")
+        return
+    pods: dict[str, list[Json]] = defaultdict(list, {n: [*e] for n, e in around.pods.items()})
+    for step in steps:
+        spec, placed = pod_spec(step.target) or {}, 0
+        nodes = filters.usable(spec, around.running)
+        for node in nodes:
+            own = pods[node["metadata"]["name"]]
+            while placed < growth(step) and filters.has_room(spec, node, own):
+                own.append({"spec": spec})
+                placed += 1
+        if placed < growth(step):
+            why = "" if nodes else " No node matches its rules."
+            scales = any(pool.get("enableAutoScaling") for pool in around.pools.values())
+            message = (
+                f"{cluster} has room for {placed} of {growth(step)} new pods of {step.ref}.{why}"
+            )
+            fix = "Its autoscaler may add nodes." if scales else "Add nodes."
+            yield warning(
+                "no-room", str(step.ref), inputs.stack.at("clusters", cluster), message, fix
+            )

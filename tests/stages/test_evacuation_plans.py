@@ -1,0 +1,137 @@
+"""What the planner makes of `evacuate` and `standby`."""
+
+import pytest
+
+from moorage.kube.objects import Ref
+from moorage.plan.workloads.steps import Phase
+from tests.plan.world import World
+from tests.support.codes import caused
+from tests.support.objects import (
+    autoscaler,
+    changed,
+    claim,
+    cron_job,
+    deployment,
+    image_of,
+    mounting,
+    stateful_set,
+    with_memory,
+    with_spec,
+)
+
+WEB = Ref.named("Deployment", "shop", "web")
+EVEN = {"west": 1, "east": 1}
+MODES = pytest.mark.parametrize("mode", ["managed", "federated"])
+
+
+def started(*objects, standby=(), **entry):
+    world = World()
+    world.declare(*objects, **entry)["placement"]["standby"] = list(standby)
+    assert world.up() == "green"
+    return world
+
+
+def counts(world):
+    lives = {name: world.live[name].get(WEB) for name in world.clusters}
+    return {name: live["spec"]["replicas"] for name, live in lives.items() if live}
+
+
+@MODES
+@pytest.mark.parametrize(
+    ("entry", "skip", "expected"),
+    [
+        ({"weights": EVEN}, False, {"west": 8, "east": 0}),
+        ({"weights": EVEN}, True, {"west": 8, "east": 4}),
+        ({"weights": EVEN, "standby": ["edge"]}, False, {"west": 6, "east": 0, "edge": 2}),
+        ({"weights": {"east": 1}, "standby": ["edge"]}, True, {"east": 8, "edge": 8}),
+        ({"weights": {"east": 99, "west": 1}}, False, {"west": 8, "east": 0}),
+        ({"on": "west east", "standby": ["edge"]}, False, {"west": 8, "east": 0, "edge": 8}),
+    ],
+)
+def test_the_share_goes_to_the_others_and_comes_back(mode, entry, skip, expected):
+    world = started(deployment("web", replicas=8), mode=mode, **entry)
+    usual, totals = counts(world), []
+    world.watch = lambda: totals.append(sum(counts(world).values()))
+    world.clusters["east"] |= {"evacuate": True, "skip": skip}
+    assert (world.up(lags=True), counts(world)) == ("green", expected)
+    assert all(step.quiet or step.action == "hold" for step in world.accepted().steps)
+    world.clusters["east"] |= {"evacuate": False, "skip": False}
+    assert world.up(lags=True) == "green"
+    assert {name: n for name, n in counts(world).items() if n or name in usual} == usual
+    assert min(totals) >= sum(usual.values())
+
+
+@MODES
+def test_the_others_shrink_only_once_the_cluster_is_back_and_ready(mode):
+    world = started(deployment("web", replicas=4), weights=EVEN, mode=mode)
+    world.clusters["east"] |= {"evacuate": True, "skip": True}
+    assert world.up() == "green"
+    world.clusters["east"]["evacuate"] = False
+    assert "Keep `evacuate: true`" in world.refusal("held-cluster")
+    world.clusters["east"]["skip"] = False
+    west, east = world.accepted().steps
+    assert (west.phase, east.phase, east.must_be_ready) == (Phase.SHRINKING, Phase.PODS, True)
+
+
+@pytest.mark.parametrize(
+    ("objects", "on", "said"),
+    [
+        (
+            [deployment("web", pod=mounting("data")), claim("data", volumeName="a")],
+            "west east",
+            "its disks",
+        ),
+        ([cron_job("web")], "west east", "does not scale"),
+        ([stateful_set("web", replicas=1)], "west east", "only once"),
+        ([deployment("web", replicas=1, strategy={"type": "Recreate"})], "west east", "only once"),
+        ([deployment("web")], "east", "no other cluster"),
+        ([deployment("web"), autoscaler("web")], "west east", "only with the traffic"),
+    ],
+)
+def test_what_cannot_move_is_listed_and_left_running(objects, on, said):
+    world = started(*objects, on=on)
+    world.clusters["east"]["evacuate"] = True
+    plan = world.accepted()
+    assert said in "".join(str(e) for e in plan.findings.warnings if e.code != "capacity-lost")
+    assert all(step.quiet for step in plan.steps)
+    if "traffic" not in said:
+        caused("stays-behind", plan.findings.warnings)
+
+
+def test_full_copies_lose_capacity():
+    world = started(deployment("web"), on="west east")
+    world.clusters["east"]["evacuate"] = True
+    assert "do not grow" in world.warning("capacity-lost")
+
+
+def test_a_lack_of_room_is_said_and_blocks_nothing():
+    world = started(with_memory(deployment("web", replicas=40), "1Gi"), weights=EVEN)
+    for ref, node in world.live["west"].items():
+        if ref.kind == "Node":
+            node["status"] = {"allocatable": {"memory": "4Gi"}}
+    world.clusters["east"] |= {"evacuate": True, "skip": True}
+    assert "west has room for 12 of 20 new pods" in world.warning("no-room")
+
+
+def test_an_autoscaler_at_its_limit_is_a_lack_of_room():
+    scaler = with_spec(autoscaler("web"), maxReplicas=3)
+    world = started(deployment("web"), scaler, on="west east")
+    world.clusters["east"] |= {"evacuate": True, "skip": True}
+    assert "can add 1 pod." in world.warning("no-room")
+
+
+@pytest.mark.parametrize(("by_hand", "after"), [(2, 4), (9, 9)])
+def test_a_hot_fix_stays_and_blocks_nothing(by_hand, after):
+    web = deployment("web", replicas=4)
+    world = started(web, weights=EVEN)
+    world.edit_by_hand("west", with_spec(changed(web, image="web:fix"), replicas=by_hand))
+    world.clusters["east"]["evacuate"] = True
+    assert [world.up(), world.up(), counts(world)] == ["green", "green", {"west": after, "east": 0}]
+    assert image_of(world.live["west"][WEB]) == "web:fix"
+
+
+def test_no_pod_stops_in_favour_of_a_copy_that_was_deleted():
+    world = started(deployment("web", replicas=4), weights=EVEN)
+    del world.live["west"][WEB]
+    world.clusters["east"]["evacuate"] = True
+    assert world.refusal("deleted-outside")
