@@ -13,6 +13,7 @@ from azure.core.pipeline.policies import SansIOHTTPPolicy
 
 from moorage.live.aks.read import ArmReader
 from moorage.model.aks.aks_config import AzureCredentials
+from moorage.model.aks.sdk_types import API_VERSION
 from sandbox.azure.arm import Arm
 from sandbox.azure.schema import Json
 from sandbox.azure.service import ArmError
@@ -52,6 +53,8 @@ def reader_of(arm: Arm) -> Iterator[ArmReader]:
 
         def answer(self) -> Json:
             target = urlsplit(self.path)
+            if parse_qs(target.query).get("api-version") != [API_VERSION]:
+                raise ArmError(400, "InvalidApiVersionParameter", "The provider reads at another.")
             if not target.path.lower().endswith("/managedclusters"):
                 login = json.loads(self.headers["Authorization"].removeprefix("Bearer "))
                 return arm.send(self.command, target.path, None, login)

@@ -101,7 +101,15 @@ def put_cluster(cluster: Json, request: Json, tree: Json) -> None:
 def put_pool(cluster: Json, name: str, request: Json, tree: Json) -> None:
     properties, pools = cluster["properties"], pools_of(cluster)
     old, sent = pools.get(name), copy.deepcopy(request)
-    _require("count" in sent, "count is required.")
+    sized_by = "virtualMachinesProfile" if sent.get("type") == "VirtualMachines" else "count"
+    _require(sized_by in sent, f"{sized_by} is required.")
+    _check_marks(old or {}, sent)
+    upgrades = old and sent.get("orchestratorVersion") not in (None, old["orchestratorVersion"])
+    if old and upgrades:
+        resized = sent[sized_by] != old.get(sized_by) and not sent.get("enableAutoScaling")
+        _require(not resized, "A pool is either upgraded or scaled.")
+        _require("creationData" not in sent, "The snapshot is older than that version.")
+        old = {key: value for key, value in old.items() if key != "creationData"}
     if sent.get("enableAutoScaling"):
         _require(sent.get("minCount", 1) <= sent.get("maxCount", 0), "The bounds are not valid.")
     else:
@@ -148,8 +156,23 @@ def _new_pool(cluster: Json, name: str, sent: Json) -> Json:
         **sent,
         "name": name,
         # Azure does not always answer in the letter case that it was given.
-        "vmSize": sent["vmSize"].lower(),
+        "vmSize": sent["vmSize"].lower() if "vmSize" in sent else None,
     }
+
+
+def _check_marks(old: Json, sent: Json) -> None:
+    labels = sent.get("nodeLabels", {}).items() - old.get("nodeLabels", {}).items()
+    reserved = ("kubernetes.io/", "kubernetes.azure.com/")
+    _require(
+        not any(key.startswith(reserved) and key != SPOT_KEY for key, _ in labels),
+        "The label's prefix is reserved.",
+    )
+    known = old.get("nodeTaints", []) if old.get("mode") == "System" else []
+    for taint in (
+        set(sent.get("nodeTaints", [])) - set(known) if sent.get("mode") == "System" else ()
+    ):
+        allowed = taint.startswith("CriticalAddonsOnly") or taint.endswith(":PreferNoSchedule")
+        _require(allowed, "SystemPoolHasRestrictedTaint")
 
 
 def _set_pools(cluster: Json, pools: dict[str, Json]) -> None:

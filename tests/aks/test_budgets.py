@@ -7,7 +7,7 @@ import pytest
 from moorage.base.findings import Findings
 from moorage.plan.aks.guard_budgets import guard_budgets
 from tests.aks.bench import Bench, refusals, warnings, word_in
-from tests.aks.bodies import edit
+from tests.aks.bodies import REMOVE, edit
 
 UPGRADE = {"kubernetesVersion": "1.31.2"}
 NOT_READY = {"Pod.status.conditions": []}
@@ -28,7 +28,7 @@ def judged(change, objects=None, **config):
         "Node": {"metadata": {"name": "n", "labels": {"kubernetes.azure.com/agentpool": "apps"}}},
     }
     edit(cluster, objects or {})
-    plan = Bench().plan(change, **config)
+    plan = Bench(marked=["aks/west/pools/apps"]).plan(change, **config)
     found = guard_budgets(plan.model, plan.drains, lambda _version, kind, _ns: [cluster[kind]])
     return replace(plan, findings=Findings.of(plan.findings, found))
 
@@ -39,6 +39,9 @@ def judged(change, objects=None, **config):
         (UPGRADE, {}),
         (UPGRADE, NOT_READY),
         ({"pools.apps.osSKU": "AzureLinux"}, {}),
+        ({"pools.apps.count": 2}, {}),
+        ({"pools.apps": REMOVE}, {}),
+        ({"apiServerAccessProfile.enableVnetIntegration": True}, {}),
         ({"httpProxyConfig.httpProxy": "http://other.example.invalid/"}, {}),
     ],
 )

@@ -3,7 +3,7 @@
 import pytest
 
 from moorage.model.aks.sdk_types import pool_shape, settings_shape
-from moorage.plan.aks import immutable_fields
+from moorage.plan.aks import field_classes
 from tests.aks.bench import NEVER_APPLIED, Bench, refusals, warnings, writes
 from tests.aks.bodies import REMOVE, cluster_id, resource_id
 from tests.support.codes import caused
@@ -404,7 +404,7 @@ def test_a_refusal_names_the_line_and_both_values():
 
 
 def test_every_listed_field_exists_in_the_sdk():
-    for name, paths in vars(immutable_fields).items():
+    for name, paths in vars(field_classes).items():
         for path in paths if name.startswith(("POOL_", "CLUSTER_")) else ():
             shape = pool_shape() if name.startswith("POOL_") else settings_shape()
             for key in path:
@@ -423,7 +423,7 @@ def test_every_listed_field_exists_in_the_sdk():
         ),
         ({"pools.win": DOCKER}, {"pools.win.nodeLabels.a": "b"}),
         ({"pools.system.count": 1, "pools.system.maxPods": 10}, {"pools.system.tags.a": "b"}),
-        ({}, {"pools.system.mode": "User", "pools.apps.mode": "System"}),
+        ({}, {"pools.system.mode": "User", "pools.burst.mode": "System"}),
         ({}, {"pools.apps.count": 0}),
         ({"pools.apps.powerState.code": "Stopped"}, {"pools.apps.powerState.code": "Running"}),
     ],

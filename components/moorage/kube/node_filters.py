@@ -17,6 +17,19 @@ _PASSING_TROUBLE = "node.kubernetes.io/"
 POOL_LABEL = "kubernetes.azure.com/agentpool"
 SPOT_TAINT = "kubernetes.azure.com/scalesetpriority"
 SPOT_LABELS = (SPOT_TAINT, "kubernetes.azure.com/priority")
+OPEN_LABELS = "openLabels"
+_BY_AKS = (
+    "topology.kubernetes.io/region",
+    *(
+        f"kubernetes.azure.com/{name}"
+        for name in (
+            *("cluster", "managedby", "role", "storageprofile", "storagetier", "nodepool-type"),
+            *("node-image-version", "network-name", "network-subnet", "ppg", "encrypted-set"),
+            *("fips_enabled", "os-sku", "os-sku-effective", "os-sku-requested"),
+            *("sku-cpu", "sku-memory"),
+        )
+    ),
+)
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
@@ -25,7 +38,10 @@ def selected(spec: Json, node: Json) -> bool:
     own = labels(node)
     return (
         spec.get("nodeName") in (None, "", node["metadata"]["name"])
-        and all(own.get(key) == value for key, value in (spec.get("nodeSelector") or {}).items())
+        and all(
+            own.get(key) == value or _may_get(node, key, [value])
+            for key, value in (spec.get("nodeSelector") or {}).items()
+        )
         and fits_terms(dig(spec, "affinity", "nodeAffinity", REQUIRED), node)
     )
 
@@ -33,10 +49,20 @@ def selected(spec: Json, node: Json) -> bool:
 def fits_terms(selector: Json | None, node: Json) -> bool:
     fields = {"metadata.name": node["metadata"]["name"]}
     return selector is None or any(
-        all(satisfies(each, labels(node)) for each in maps_at(term, "matchExpressions"))
+        all(
+            satisfies(each, labels(node))
+            or _may_get(node, each["key"], each["values"] if each["operator"] == "In" else None)
+            for each in maps_at(term, "matchExpressions")
+        )
         and all(satisfies(each, fields) for each in maps_at(term, "matchFields"))
         for term in maps_at(selector, "nodeSelectorTerms")
     )
+
+
+def _may_get(node: Json, key: str, values: list[str] | None) -> bool:
+    """Whether a node that is yet to be made may get this label, with one of these values."""
+    pattern = node.get(OPEN_LABELS, {}).get(key)
+    return bool(pattern) and (values is None or any(re.fullmatch(pattern, e) for e in values))
 
 
 def tolerates(toleration: Json, taint: Json) -> bool:
@@ -141,7 +167,21 @@ def future_node(pool: str, settings: Json) -> Json:
     return {
         "metadata": {"name": f"a new node of {pool}", "labels": own},
         "spec": {"taints": taints},
+        OPEN_LABELS: _open_labels(settings),
     }
+
+
+def _open_labels(settings: Json) -> dict[str, str]:
+    """The labels that AKS will give the node, each with a pattern for its value."""
+    zones = "|".join(map(re.escape, settings.get("availabilityZones") or ()))
+    found = dict.fromkeys(_BY_AKS, ".*") | dict.fromkeys(
+        ZONE_LABELS, f".*-({zones})" if zones else "0?"
+    )
+    if not (size := settings.get("vmSize", "")):
+        found |= dict.fromkeys((*_ARCH_LABELS, "node.kubernetes.io/instance-type"), ".*")
+    if not size or size.lower().startswith("standard_n"):
+        found |= dict.fromkeys(("accelerator", "kubernetes.azure.com/accelerator"), ".*")
+    return found
 
 
 def _is_sidecar(init_container: Json) -> bool:

@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Protocol
 
 from moorage.base.document import parse_documents
-from moorage.base.findings import Finding, Findings
+from moorage.base.findings import Findings, NotChecked
 from moorage.base.problems import CannotRun, Json
 from moorage.base.stack_state import StackState
 from moorage.kube.objects import dig
-from moorage.live.client import Client
+from moorage.live.client import ApiError, Client
 from moorage.model.aks.declared_cluster import AksModel
 from moorage.plan.aks.facts import LiveCluster
-from moorage.plan.aks.guard_budgets import guard_budgets
+from moorage.plan.aks.guard_budgets import Lister, guard_budgets, with_pod_counts
 from moorage.plan.aks.planner import ClusterPlan, plan_cluster
 from moorage.plan.aks.record import AksHistory
 from moorage.plan.aks.subject import Subject
@@ -34,26 +34,39 @@ def prepare_cluster(
     plan = plan_cluster(model, azure.cluster(model), AksHistory.of(model.name, state))
     if not plan.drains or plan.findings.refusals:
         return plan
-    return replace(plan, findings=Findings.of(plan.findings, _budgets(plan, azure, kubeconfig)))
+    return _with_drains_checked(plan, azure, kubeconfig)
 
 
 def parse_kubeconfig(text: str) -> Json:
     return dict(parse_documents(text, "the kubeconfig from Azure")[0].data)
 
 
-def _budgets(
+def _with_drains_checked(
     plan: ClusterPlan, azure: Azure, kubeconfig: Callable[[], Json] | None
-) -> list[Finding]:
-    """Check the drains against budgets. Only a cluster that the stack reaches has to answer."""
+) -> ClusterPlan:
+    """Count pods, and check budgets. Only a cluster that the stack reaches has to answer."""
     model, reason = plan.model, "It is private."
     if kubeconfig or not dig(plan.live.settings, "apiServerAccessProfile", "enablePrivateCluster"):
         try:
             access = kubeconfig() if kubeconfig else parse_kubeconfig(azure.kubeconfig(model))
-            return list(guard_budgets(model, plan.drains, Client(access, model.name).list))
+            lister = Client(access, model.name).list
+            findings = Findings.of(plan.findings, guard_budgets(model, plan.drains, lister))
+            return _with_pods(replace(plan, findings=findings), lister)
         except CannotRun as error:
             if kubeconfig:
                 raise
             reason = error.problems[0].message
     message = f"its PodDisruptionBudgets were not checked, and one may block the drain. {reason}"
     fix = "Look with `kubectl get pdb --all-namespaces`."
-    return [Subject(model).warning("budgets-not-checked", (), message, fix)]
+    unchecked = Subject(model).warning("budgets-not-checked", (), message, fix)
+    return replace(plan, findings=Findings.of(plan.findings, [unchecked]))
+
+
+def _with_pods(plan: ClusterPlan, lister: Lister) -> ClusterPlan:
+    try:
+        return replace(plan, changes=with_pod_counts(plan.changes, lister))
+    except ApiError as error:
+        if error.status != 403:
+            raise
+    unchecked = NotChecked(f"the pods on the nodes of {plan.model.name}: listing is forbidden")
+    return replace(plan, findings=Findings.of(plan.findings, [unchecked]))

@@ -14,6 +14,7 @@ from moorage.live.workloads.parking import read_releases
 from moorage.live.workloads.read import read_declared
 from moorage.model.stack import Stack
 from moorage.plan import resource_names
+from moorage.plan.aks.guard_members import guard_push_member
 from moorage.plan.aks.node_effects import AksChange
 from moorage.plan.aks.planner import ClusterPlan
 from moorage.plan.aks.removed_clusters import guard_same_cluster, plan_removed
@@ -69,10 +70,12 @@ def plan_fleet(stack: Stack, state: StackState, azure: Azure, dry_runs: bool = T
     blocks = (stack.config.child(f"moorage:{key}") for key in ("controlPlane", "clusters"))
     files = PlaneFiles(stack.control_plane, stack.clusters, next(blocks), next(blocks), stack.base)
     plane = prepare_control_plane(files, kubeconfigs, state)
+    joining = [name for name in aks if resource_names.MEMBER_PREFIX + name not in state.entries]
     of_files = Findings.of(
         stack.warnings,
         guard_same_cluster(list(stack.aks.values())),
         (each for each in removed if isinstance(each, Problem)),
+        *(guard_push_member(aks[name], stack.clusters[name]) for name in joining),
     )
     findings = Findings.of(of_files, *(each.findings for each in aks.values()), plane.findings)
     if plane.findings.refusals:

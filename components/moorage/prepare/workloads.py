@@ -21,7 +21,9 @@ def with_pools(inputs: Inputs, aks: Mapping[str, ClusterPlan]) -> Inputs:
     """The inputs with each cluster's pools as these plans leave them."""
     pools = {name: each.pools_after for name, each in aks.items()}
     deleted = {name: each.deleted_pools for name, each in aks.items()}
-    return replace(inputs, facts=replace(inputs.facts, pools=pools, deleted_pools=deleted))
+    making = {name for name, each in aks.items() if each.makes_nodes}
+    facts = replace(inputs.facts, pools=pools, deleted_pools=deleted, making_nodes=making)
+    return replace(inputs, facts=facts)
 
 
 def plan_workloads(

@@ -56,7 +56,7 @@ class Row:
         if self.effect == "rolling restart" and self.fewest_ready is not None:
             why = f": {self.reason}" if self.reason else ""
             return f"rolling restart, at least {self.fewest_ready} ready{why}"
-        if self.effect == "not known":
+        if self.effect == "not known" and self.workload is not None:
             return f"effect not known: {self.reason}"
         if self.effect in ("outage", "deletion"):
             return f"{self.effect.upper()}: {self.reason}"
@@ -157,14 +157,15 @@ def _of_step(step: Step) -> Row:
 
 def _of_cluster(effect: AksEffect) -> Row:
     subject = f"pool {effect.pool}" if effect.pool else "AKS cluster"
-    kind = _AKS_EFFECTS.get(effect.kind, "unchanged")
+    kind = _AKS_EFFECTS.get(effect.kind, "unchanged") if effect.is_known else "not known"
+    kind = "rolling restart" if effect.drained and kind == "scales" else kind
     return Row(
         None,
         subject,
         effect.cluster,
         effect.kind,
         kind,
-        effect.text,
+        effect.in_words,
         place=effect.place,
         pool=effect.pool,
     )

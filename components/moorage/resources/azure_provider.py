@@ -11,6 +11,7 @@ import pulumi
 
 from moorage.base.problems import CannotRun, Json, Problem
 from moorage.base.stack_state import whole_numbers
+from moorage.live.aks.identity import with_environment
 from moorage.live.aks.kubelogin import with_login
 from moorage.live.aks.read import CLUSTER_USER_ROLE, READER_ROLE
 from moorage.model.aks.declared_cluster import AksModel
@@ -81,11 +82,14 @@ def names_in_azure(model: AksModel) -> dict[str, str]:
 def _provider(model: AksModel, parent: pulumi.Resource) -> pulumi.ProviderResource:
     import pulumi_azure_native
 
+    given = model.config.credentials
+    # Left out, the SDK would set it to the public cloud, whatever ARM_ENVIRONMENT says.
+    cloud = {"environment": with_environment(given).environment}
     # The SDK itself marks the client's id, secret and certificate password as secrets.
     provider: pulumi.ProviderResource = pulumi_azure_native.Provider(
         f"aks/{model.name}/provider",
         subscription_id=model.config.cluster_id.subscription.lower(),
         opts=pulumi.ResourceOptions(parent=parent),
-        **model.config.credentials.model_dump(exclude_none=True),
+        **given.model_dump(exclude_none=True) | cloud,
     )
     return provider

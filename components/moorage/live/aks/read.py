@@ -12,6 +12,7 @@ from moorage.live.aks.kubelogin import with_login
 from moorage.model.aks.aks_config import AzureCredentials
 from moorage.model.aks.declared_cluster import AksModel
 from moorage.model.aks.ids import ClusterId
+from moorage.model.aks.sdk_types import API_VERSION
 from moorage.plan.aks.facts import LiveCluster, describe_cluster
 
 READER_ROLE = "Give this identity the Reader role there."
@@ -95,7 +96,11 @@ class ArmReader:
         cloud = AzureClouds[CLOUDS[who.environment or "public"][0]]
         try:
             with ContainerServiceClient(
-                credential, subscription, cloud_setting=cloud, **self._client_options
+                credential,
+                subscription,
+                cloud_setting=cloud,
+                api_version=API_VERSION,
+                **self._client_options,
             ) as client:
                 yield client.managed_clusters
         except AzureError as error:

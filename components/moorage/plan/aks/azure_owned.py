@@ -30,7 +30,11 @@ def pool_differences(
     applied: Json, wanted: Json, pool: Described, cluster: LiveCluster
 ) -> list[SettingDifference]:
     key = "orchestratorVersion"
-    apart = (key, "count")
+    # An upgrade takes a pool off its snapshot.
+    left_snapshot = "creationData" not in pool.settings and applied.get(
+        "creationData"
+    ) == wanted.get("creationData")
+    apart = (key, "count", *["creationData"] * (left_snapshot and applied is not wanted))
     found = list(
         compare(_less(applied, *apart), _less(wanted, *apart), pool.settings, pool_shape())
     )

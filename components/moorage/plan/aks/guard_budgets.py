@@ -1,5 +1,6 @@
-"""A drain that a PodDisruptionBudget blocks leaves an upgrade stuck halfway."""
+"""The pods on the nodes that AKS drains. A budget that holds one leaves the operation stuck."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -25,6 +26,7 @@ def guard_budgets(
     nodes = list_objects("v1", "Node", None) if budgets else []
     pool_of = {node["metadata"]["name"]: labels(node).get(POOL_LABEL) for node in nodes}
     changes = [(e.pool, e.setting.path, e.setting.wanted) for e in drains if e.setting]
+    deleted = [each.pool for each in drains if each.kind == "deletes"]
     for budget in budgets:
         namespace, status = budget["metadata"]["namespace"], budget["status"]
         pods = (p for p in list_objects("v1", "Pod", namespace) if _is_held(p, budget["spec"]))
@@ -40,8 +42,25 @@ def guard_budgets(
         subject, path = Subject(model, first.pool), first.setting.path if first.setting else ()
         fix = "Add a replica or loosen the budget."
         problem = subject.refusal("budget-blocks-drain", path, message, fix)
-        judged = subject.judge("outage", [name, changes], problem)
+        judged = subject.judge("outage", [name, changes, *deleted], problem)
         yield replace(problem, blocks=False, fix="") if isinstance(judged, Allowed) else judged
+
+
+def with_pod_counts(changes: Sequence[AksChange], list_objects: Lister) -> list[AksChange]:
+    """Count the pods that each drain stops. AKS chooses the nodes, so the fullest ones count."""
+    running = Counter(
+        pod["spec"].get("nodeName")
+        for pod in list_objects("v1", "Pod", None)
+        if pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")
+    )
+    nodes = list_objects("v1", "Node", None)
+
+    def counted(change: AksChange) -> AksChange:
+        own = (node for node in nodes if change.pool in (None, labels(node).get(POOL_LABEL)))
+        counts = sorted((running[node["metadata"]["name"]] for node in own), reverse=True)
+        return replace(change, pods=sum(counts[: change.drained])) if change.drained else change
+
+    return [*map(counted, changes)]
 
 
 def _lets_no_pod_go(budget: Json) -> bool:

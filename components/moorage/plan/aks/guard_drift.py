@@ -9,7 +9,7 @@ from moorage.base.findings import Allowed, Finding
 from moorage.base.problems import Problem
 from moorage.model.aks import kubernetes_versions
 from moorage.model.aks.spec import VERSION_KEYS
-from moorage.plan.aks import immutable_fields
+from moorage.plan.aks import field_classes
 from moorage.plan.aks.subject import Subject
 from moorage.plan.aks.three_way import SettingDifference
 
@@ -65,11 +65,9 @@ def _can_be_overwritten(pool: str | None, each: SettingDifference) -> bool:
     if each.field in VERSION_KEYS:
         return not kubernetes_versions.is_newer(each.live, each.wanted)
     if pool:
-        return not any(
-            map(each.under, immutable_fields.POOL_REPLACING + immutable_fields.POOL_IMMUTABLE)
-        )
+        return not any(map(each.under, field_classes.POOL_REPLACING + field_classes.POOL_IMMUTABLE))
     return not any(
-        map(each.under, immutable_fields.CLUSTER_REPLACING + immutable_fields.CLUSTER_IMMUTABLE)
+        map(each.under, field_classes.CLUSTER_REPLACING + field_classes.CLUSTER_IMMUTABLE)
     )
 
 

@@ -11,11 +11,13 @@ from moorage.base.document import KeyPath
 from moorage.base.problems import Json, suggest
 from moorage.kube.objects import dig
 from moorage.model.aks import kubernetes_versions
-from moorage.model.aks.sdk_types import pool_shape, settings_shape
+from moorage.model.aks.sdk_types import API_VERSION, pool_shape, settings_shape
 from moorage.model.aks.shape import Shape, dotted
-from moorage.plan.aks import immutable_fields
+from moorage.plan.aks import field_classes
 from moorage.plan.aks.azure_owned import BOUNDS, upgrade_channel
 from moorage.plan.aks.facts import Described, LiveCluster
+from moorage.plan.aks.guard_node_marks import guard_node_marks
+from moorage.plan.aks.node_effects import size
 from moorage.plan.aks.subject import Objection
 from moorage.plan.aks.three_way import SettingDifference
 
@@ -32,7 +34,7 @@ def guard_cluster(
 ) -> Iterator[Objection]:
     for change in changes:
         step = _step(change)
-        if any(map(change.under, immutable_fields.CLUSTER_REPLACING)):
+        if any(map(change.under, field_classes.CLUSTER_REPLACING)):
             fix = (
                 "Undo the edit. If AKS can make this change in place, make it with "
                 "`az aks update`, run `pulumi refresh`, then write the new value here."
@@ -40,7 +42,9 @@ def guard_cluster(
             yield Objection(
                 "replacement", change.path, f"{step} would delete and replace the cluster.", fix
             )
-        elif any(map(change.under, immutable_fields.CLUSTER_IMMUTABLE)):
+        elif any(map(change.under, field_classes.BY_THE_CLI)):
+            yield _by_the_cli(change)
+        elif any(map(change.under, field_classes.CLUSTER_IMMUTABLE)):
             fix = "Undo the edit; only a new cluster can differ in this."
             yield Objection("aks-immutable", change.path, f"{step} is not possible in AKS.", fix)
         elif change.path == ("oidcIssuerProfile", "enabled") and not change.wanted:
@@ -60,10 +64,12 @@ def guard_pool(
 ) -> Iterator[Objection]:
     touched = {change.path[0] for change in changes}
     for change in changes:
-        if any(map(change.under, immutable_fields.POOL_REPLACING)):
+        if any(map(change.under, field_classes.POOL_REPLACING)):
             message = f"{_step(change)} would delete and replace the pool."
             yield Objection("replacement", change.path, message, NEW_POOL)
-        elif any(map(change.under, immutable_fields.POOL_IMMUTABLE)):
+        elif any(map(change.under, field_classes.BY_THE_CLI)):
+            yield _by_the_cli(change)
+        elif any(map(change.under, field_classes.POOL_IMMUTABLE)):
             message = f"{_step(change)} is not possible: it is fixed when a pool is created."
             yield Objection("aks-immutable", change.path, message, NEW_POOL)
         elif change.path == ("orchestratorVersion",):
@@ -71,6 +77,9 @@ def guard_pool(
     if live.stopped and touched - {"powerState"}:
         fix = "Start it first, or leave it out of this change: orchestratorVersion holds it back."
         yield Objection("aks-stopped", (), "it is stopped, and accepts no change.", fix)
+    if "orchestratorVersion" in touched and touched & {"count", "virtualMachinesProfile"}:
+        message = "AKS either upgrades a pool or scales it, and this does both."
+        yield Objection("two-runs", ("count",), message, "Make the two changes in two runs.")
     if "count" in touched and after.get("enableAutoScaling"):
         fix = "Remove count and change minCount or maxCount, or turn enableAutoScaling off."
         yield Objection("autoscaler-conflict", ("count",), "the autoscaler owns count.", fix)
@@ -79,6 +88,7 @@ def guard_pool(
         yield Objection("aks-rejects", (), message, "Add a new Windows pool instead.")
     yield from _values(changes, after, pool_shape())
     yield from _pool_settings(after, touched, control_plane)
+    yield from guard_node_marks(live.settings, after)
 
 
 def guard_new_pool(
@@ -89,12 +99,8 @@ def guard_new_pool(
     if not re.fullmatch(r"[a-z][a-z0-9]*", name) or len(name) > longest:
         fix = f"Use up to {longest} lower-case letters and digits, and start with a letter."
         yield Objection("invalid-name", (), "AKS does not accept this name.", fix)
-    if "vmSize" not in pool:
-        yield Objection("missing-key", (), "a new pool needs vmSize.", "Add it.")
-    if "count" not in pool and not pool.get("enableAutoScaling"):
-        yield Objection(
-            "missing-key", (), "a new pool needs count.", "Add it, or turn enableAutoScaling on."
-        )
+    yield from _first_size(pool)
+    yield from guard_node_marks({}, pool)
     if windows and "windowsProfile" not in cluster.settings:
         message = "the cluster was created without a windowsProfile, so it cannot run Windows."
         yield Objection(
@@ -119,6 +125,25 @@ def guard_new_pool(
     everything = [SettingDifference("edit", (key,), None, value) for key, value in pool.items()]
     yield from _values(everything, pool, pool_shape())
     yield from _pool_settings(pool, set(pool), control_plane)
+
+
+def _first_size(pool: Json) -> Iterator[Objection]:
+    if _is(pool, "type", "VirtualMachines"):
+        if not dig(pool, "virtualMachinesProfile", "scale", "manual"):
+            message = "a pool of this type needs virtualMachinesProfile.scale.manual."
+            yield Objection("missing-key", (), message, "List its sizes and counts there.")
+        return
+    if "vmSize" not in pool:
+        yield Objection("missing-key", (), "a new pool needs vmSize.", "Add it.")
+    if "count" not in pool and not pool.get("enableAutoScaling"):
+        fix = "Add it, or turn enableAutoScaling on."
+        yield Objection("missing-key", (), "a new pool needs count.", fix)
+
+
+def _by_the_cli(change: SettingDifference) -> Objection:
+    message = f"{_step(change)} is not possible in API version {API_VERSION}, as far as is known."
+    fix = "The Azure CLI can make some such changes, and reimages. Then write the new value here."
+    return Objection("aks-immutable", change.path, message, fix)
 
 
 def guard_condition(live: LiveCluster) -> Iterator[Objection]:
@@ -185,6 +210,9 @@ def _pool_settings(
         elif _too_old(version, control_plane):
             message = f"{version} is too far behind the control plane, {control_plane}."
             yield Objection("aks-version", path, message, "Use a later version.")
+    if "virtualMachinesProfile" in touched and is_system(pool) and not size(pool):
+        message, fix = "a system pool needs a node.", "Raise its count."
+        yield Objection("aks-rejects", ("virtualMachinesProfile",), message, fix)
     if touched & {"mode", "count", "enableAutoScaling", *BOUNDS}:
         yield from _size(pool, touched)
     if is_system(pool) and touched & {"mode", "powerState"}:
@@ -199,12 +227,6 @@ def _pool_settings(
                 yield Objection(
                     "aks-rejects", ("mode",), message, "Use `mode: User` for this pool."
                 )
-    for index, taint in enumerate(pool["nodeTaints"] if "nodeTaints" in touched else ()):
-        if not re.fullmatch(r"[^=:\s]+(=[^:\s]*)?:(NoSchedule|PreferNoSchedule|NoExecute)", taint):
-            fix = "Write key=value:NoSchedule, PreferNoSchedule or NoExecute."
-            yield Objection(
-                "invalid-value", ("nodeTaints", index), f'"{taint}" is not a taint.', fix
-            )
 
 
 def _size(pool: Json, touched: set[str | int]) -> Iterator[Objection]:
@@ -261,7 +283,7 @@ def _value(value: Any, shape: Shape, path: KeyPath) -> Iterator[Objection]:
         yield Objection(
             "invalid-value",
             path,
-            f'{dotted(path)} cannot be "{value}".',
+            f'{dotted(path)} cannot be "{value}" in API version {API_VERSION}.',
             suggest(value, shape.choices),
         )
     if isinstance(value, dict | list):

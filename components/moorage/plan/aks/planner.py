@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from moorage.base.findings import Findings
 from moorage.base.problems import Json, Problem
+from moorage.kube.objects import dig
 from moorage.model.aks import kubernetes_versions
 from moorage.model.aks.declared_cluster import AksModel
 from moorage.model.aks.sensitive import proxy_logins
@@ -13,7 +14,7 @@ from moorage.plan.aks.azure_owned import cluster_differences, pool_differences
 from moorage.plan.aks.facts import LiveCluster
 from moorage.plan.aks.guard_drift import report_differences
 from moorage.plan.aks.guard_settings import guard_condition, guard_pools_together, is_system
-from moorage.plan.aks.node_effects import AksChange, what_goes_and_stays
+from moorage.plan.aks.node_effects import AksChange, size, what_goes_and_stays
 from moorage.plan.aks.record import AksHistory, AksRecord, Attempt
 from moorage.plan.aks.resources import AksStep, plan_pool, plan_settings, plan_unnamed_pool
 from moorage.plan.aks.stored_inputs import blanks_of
@@ -44,8 +45,15 @@ class ClusterPlan:
         return kept | {name: step.inputs for name, step in self.pools.items() if step.writes}
 
     @property
+    def makes_nodes(self) -> bool:
+        """Whether it makes a node for any pod that waits: node auto-provisioning."""
+        settings = self.cluster.inputs if self.cluster else self.live.settings
+        mode, sku = dig(settings, "nodeProvisioningProfile", "mode"), dig(settings, "sku", "name")
+        return str(mode).lower() == "auto" or str(sku).lower() == "automatic"
+
+    @property
     def drains(self) -> list[AksChange]:
-        return [each for each in self.changes if each.kind == "reimages"]
+        return [each for each in self.changes if each.drained or each.kind == "reimages"]
 
 
 def plan_cluster(model: AksModel, live: LiveCluster, history: AksHistory) -> ClusterPlan:
@@ -143,7 +151,8 @@ def _attempt(plan: ClusterPlan, spec: Spec, history: AksHistory) -> Attempt:
             specs[name] = [*(e for e in history.failed.specs.get(name, []) if e != own), own]
     if not specs:
         return history.attempt
-    reimaging = sorted({Subject(plan.model, each.pool).resource for each in plan.drains})
+    pools = {each.pool for each in plan.changes if each.kind == "reimages"}
+    reimaging = sorted(Subject(plan.model, pool).resource for pool in pools)
     return Attempt(max(history.attempt.number, history.record.attempt) + 1, specs, reimaging)
 
 
@@ -200,4 +209,4 @@ def _failed_operations(model: AksModel, live: LiveCluster) -> Iterator[Problem]:
 
 
 def _least_nodes(pool: Json) -> int | None:
-    return pool.get("minCount" if pool.get("enableAutoScaling") else "count")
+    return pool.get("minCount") if pool.get("enableAutoScaling") else size(pool)

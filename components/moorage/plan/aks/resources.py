@@ -12,10 +12,10 @@ from moorage.model.aks.spec import PoolSpec, Spec
 from moorage.plan.aks import stored_inputs
 from moorage.plan.aks.azure_owned import BOUNDS, cluster_differences, pool_differences
 from moorage.plan.aks.facts import Described, LiveCluster
+from moorage.plan.aks.field_classes import CLUSTER_REPLACING, POOL_REPLACING
 from moorage.plan.aks.guard_drift import guard_adoption, guard_azure_drift, to_write
 from moorage.plan.aks.guard_settings import guard_cluster, guard_new_pool, guard_pool
-from moorage.plan.aks.immutable_fields import CLUSTER_REPLACING, POOL_REPLACING
-from moorage.plan.aks.node_effects import AksChange, ChangeKind, nodes, of_cluster, of_pool, size
+from moorage.plan.aks.node_effects import AksChange, machines, nodes, of_cluster, of_pool, size
 from moorage.plan.aks.record import AksHistory
 from moorage.plan.aks.subject import Subject
 from moorage.plan.aks.three_way import SettingDifference, against_any, overlay
@@ -69,8 +69,10 @@ def plan_settings(
         _unknown_settings(subject, spec),
         _stale(subject, [*stored_inputs.stale_pool_list(stored, live), *stale]),
     )
-    changes = [subject.change(*of_cluster(each, live), each) for each in edits]
-    return ResourcePlan(step, [*changes, *_retry(subject, history)], findings)
+    changes = [subject.change(*of_cluster(each, live), setting=each) for each in edits]
+    return ResourcePlan(
+        step, [*changes, *_retry(subject, history, size(*live.pool_list))], findings
+    )
 
 
 def plan_pool(
@@ -93,12 +95,15 @@ def plan_pool(
     if not ((edits := to_write(subject, found)) or tried):
         return ResourcePlan(keep, findings=drift)
     body = overlay(live.settings, edits)
+    if any(each.path == ("orchestratorVersion",) for each in edits):
+        # Sent with a version, a snapshot is what to upgrade to. The old one is behind by now.
+        body.pop("creationData", None)
     if not body.get("enableAutoScaling"):
         body = {key: value for key, value in body.items() if key not in BOUNDS or key in wanted}
     step, stale = _update(subject, replace(keep, inputs=body), edits, stored, live, history)
     refusals = subject.refusals(guard_pool(edits, live, body, upgrade or cluster.version))
-    changes = [subject.change(*of_pool(each, live), each) for each in edits]
-    changes += _retry(subject, history)
+    changes = [subject.change(*of_pool(each, live, body), setting=each) for each in edits]
+    changes += _retry(subject, history, size(live.settings))
     return ResourcePlan(step, changes, Findings.of(drift, refusals, _stale(subject, stale)))
 
 
@@ -106,7 +111,6 @@ def plan_unnamed_pool(
     subject: Subject, live: Described | None, history: AksHistory
 ) -> ResourcePlan:
     """Plan a pool that Azure or the state has, and the spec does not."""
-    kind: ChangeKind = "releases"
     if live is None:
         text = "is gone from Azure, and leaves the stack."
     elif subject.pool not in history.pools:
@@ -116,14 +120,15 @@ def plan_unnamed_pool(
             findings=Findings.of([subject.warning("pool-not-in-spec", (), message, fix)])
         )
     elif subject.resource in history.deleted_on_removal:
-        count = nodes(size(live.settings))
-        kind, text = "deletes", f"is DELETED with its {count}, and their pods restart elsewhere."
+        count = size(live.settings)
+        text = f"is DELETED with its {nodes(count)}, and their pods restart elsewhere."
+        return ResourcePlan(changes=[subject.change("deletes", text, count)])
     else:
         text = (
             "leaves the stack and keeps running. To delete it, apply `deletionPolicy: delete` "
             "to it before you remove it."
         )
-    return ResourcePlan(changes=[subject.change(kind, text)])
+    return ResourcePlan(changes=[subject.change("releases", text)])
 
 
 def _absent_pool(
@@ -153,9 +158,8 @@ def _absent_pool(
     )
     if body.get("enableAutoScaling"):
         body["count"] = body.get("minCount", 0)
-    created = subject.change(
-        "creates", f"is created with {nodes(size(body))} of {body.get('vmSize')}."
-    )
+    sizes = body.get("vmSize") or " and ".join(machines(body))
+    created = subject.change("creates", f"is created with {nodes(size(body))} of {sizes}.")
     return ResourcePlan(AksStep("create", body, pool.deletes, ignored=()), [created], findings)
 
 
@@ -184,13 +188,13 @@ def _update(
     return step, stale if request else [*stale, *(each.field for each in edits)]
 
 
-def _retry(subject: Subject, history: AksHistory) -> list[AksChange]:
+def _retry(subject: Subject, history: AksHistory, count: int) -> list[AksChange]:
     """Announce the request that follows a failed one."""
     if subject.resource not in history.failed.specs:
         return []
     text = "is sent again, as it runs and with the spec, since the last run did not finish"
     if subject.resource in history.failed.reimaging:
-        return [subject.change("reimages", f"{text}. That may go on REIMAGING its nodes.")]
+        return [subject.change("reimages", f"{text}. That may go on REIMAGING its nodes.", count)]
     return [subject.change("updates", f"{text}.")]
 
 

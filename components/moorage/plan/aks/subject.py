@@ -51,10 +51,15 @@ class Subject:
         return allow.judge(risk, [config.cluster_id.key, *change], problem)
 
     def change(
-        self, kind: ChangeKind, text: str, setting: SettingDifference | None = None
+        self,
+        kind: ChangeKind,
+        text: str,
+        drained: int = 0,
+        is_known: bool = True,
+        setting: SettingDifference | None = None,
     ) -> AksChange:
         place = self.place(setting.path if setting else ())
-        return AksChange(self.model.name, self.pool, kind, text, place, setting)
+        return AksChange(self.model.name, self.pool, kind, text, place, setting, drained, is_known)
 
     def place(self, path: KeyPath) -> Place:
         spec, full_path = self.model.spec, ("pools", self.pool, *path) if self.pool else path

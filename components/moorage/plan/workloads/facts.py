@@ -81,6 +81,8 @@ class Facts:
     deleted_pools: Mapping[str, list[str]] = field(default_factory=dict)
     answers: Mapping[tuple[str, Ref], Answer] = field(default_factory=dict)
     releases: Mapping[ReleaseKey, ReleaseFacts] = field(default_factory=dict)
+    making_nodes: Collection[str] = ()
+    """The AKS clusters with node auto-provisioning."""
 
     def live(self, cluster: str, ref: Ref) -> Json | None:
         facts = self.plane if cluster == CONTROL_PLANE else self.clusters.get(cluster)

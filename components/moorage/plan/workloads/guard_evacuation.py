@@ -91,7 +91,9 @@ def _room(inputs: Inputs, steps: Sequence[CopyStep], around: Surroundings) -> It
                 placed += 1
         if placed < growth(step):
             why = "" if nodes else " No node matches its rules."
-            scales = any(pool.get("enableAutoScaling") for pool in around.pools.values())
+            scales = around.makes_nodes or any(
+                pool.get("enableAutoScaling") for pool in around.pools.values()
+            )
             message = (
                 f"{cluster} has room for {placed} of {growth(step)} new pods of {step.ref}.{why}"
             )

@@ -1,6 +1,7 @@
 """Check where pods are sent against each cluster's real nodes and pools."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from moorage.base.findings import Finding, NotChecked
 from moorage.base.problems import Json, Problem, suggest, warning
@@ -42,7 +43,13 @@ def guard_nodes(step: CopyStep, around: Surroundings) -> Iterator[Finding]:
         message = f"{step.ref} could not start in {step.cluster}{edits}: {found[0]}."
         change = [step.cluster, str(step.ref), "nodes", for_fingerprint(moved, step.live)]
         problem = step.refusal("no-node", place, message, found[1])
-        yield declared.workload.allow.judge("outage", change, problem)
+        # No new node has a given name, or joins a pool of Azure's.
+        is_pinned = spec.get("nodeName") or dig(spec, "nodeSelector", POOL_LABEL)
+        if around.makes_nodes and not is_pinned:
+            fix = "Node auto-provisioning has to make a node for it. Check its NodePools."
+            yield replace(problem, blocks=False, fix=fix)
+        else:
+            yield declared.workload.allow.judge("outage", change, problem)
     known_taints = {t["key"] for node in around.nodes for t in maps_at(node, "spec", "taints")}
     for toleration in (rule.tolerations or ()) if rule else ():
         if toleration.key and toleration.key not in known_taints:

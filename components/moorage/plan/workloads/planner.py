@@ -19,6 +19,7 @@ from moorage.plan.workloads.config_restarts import CONFIG_KINDS, with_config_mar
 from moorage.plan.workloads.copies import plan_copy
 from moorage.plan.workloads.departures import leaving_clusters, plan_departure, plan_removals
 from moorage.plan.workloads.facts import Facts
+from moorage.plan.workloads.guard_azure_bindings import guard_azure_bindings
 from moorage.plan.workloads.guard_copies import guard_copy
 from moorage.plan.workloads.guard_departures import guard_deletable, guard_departure, guard_removals
 from moorage.plan.workloads.guard_evacuation import guard_evacuation
@@ -177,6 +178,7 @@ def finish(inputs: Inputs, plan: Plan) -> Plan:
         *(guard_copy_owner(inputs, step) for step in steps),
         *(guard_nodes(step, around[step.cluster]) for step in copies),
         *map(guard_outage, copies),
+        *map(guard_azure_bindings, copies),
         guard_evacuation(inputs, steps, around),
         *(guard_answer(step, answers.get((step.cluster, step.ref))) for step in steps),
         _not_checked(inputs.stack, [step for step in steps if not step.quiet]),

@@ -9,6 +9,8 @@ from moorage.kube.node_filters import POOL_LABEL
 from moorage.kube.objects import dig, labels
 from moorage.plan.workloads.facts import Facts
 
+_PROVISIONED = "karpenter.sh/nodepool"
+
 
 class Surroundings:
     def __init__(self, facts: Facts, cluster: str) -> None:
@@ -18,6 +20,9 @@ class Surroundings:
         self.running = [
             n for n in self.facts.of_kind("Node") if labels(n).get(POOL_LABEL) not in self.deleted
         ]
+        self.makes_nodes = cluster in facts.making_nodes or any(
+            _PROVISIONED in labels(node) for node in self.running
+        )
 
     @cached_property
     def nodes(self) -> list[Json]:
@@ -38,6 +43,11 @@ class Surroundings:
     def _future(self, pool: str, settings: Json) -> Json:
         node = filters.future_node(pool, settings)
         sibling = next((n for n in self.running if labels(n).get(POOL_LABEL) == pool), None)
+        if sibling:
+            # It shows the labels that AKS gives this pool. Only its zone may be another.
+            may_get = node[filters.OPEN_LABELS] if settings.get("enableAutoScaling") else {}
+            zoned = filters.ZONE_LABELS if settings.get("availabilityZones") else ()
+            node[filters.OPEN_LABELS] = {key: may_get[key] for key in zoned if key in may_get}
         if sibling and not settings.get("enableAutoScaling"):
             # It makes no more nodes, but its labels and taints may change in this run.
             node["metadata"]["name"], node["status"] = (
