@@ -33,6 +33,7 @@ def _adopt(box: Sandbox, folder: Path, count: int) -> dict[str, Cost]:
     manifest = project / f"stacks/dev/workloads/{name}/app-0.yaml"
     manifest.write_text(manifest.read_text().replace("app-0:1", "app-0:2"))
     return costs | {
+        "`review` of one edit": of_command(["moorage", "review"], project, box.env),
         "preview of one edit": of_pulumi(box, "preview", project, True),
         "`up` of one edit": of_pulumi(box, "up", project, True),
     }

@@ -143,7 +143,7 @@ def test_a_pull_request_a_merge_and_a_night(box, place, tmp_path, service):
         pull.comments.append(("someone", f"<!-- moorage prod {pull.commit} 0123456789ab -->"))
         runner.run("TASK", "review")
         assert (pull.comments[1][0], "adopted as it runs" in pull.comments[1][1]) == (BOT, True)
-        runner.run("TASK", "up")
+        assert "state is saved once" in runner.run("TASK", "up")
         assert "id-token-2id-token-3" in (runner.tools / "logins").read_text()
 
         pull.commit = "b" * 40
@@ -155,7 +155,8 @@ def test_a_pull_request_a_merge_and_a_night(box, place, tmp_path, service):
             box.run(["moorage", "set", "image", "web", "web=web:other"], checkout)
             assert "[not-approved]" in runner.run("TASK", "up", code=1)
             box.run(["moorage", "set", "image", "web", "web=web:2"], checkout)
-        assert "2 restarted" in runner.run("TASK", "up")
+        said = runner.run("TASK", "up")
+        assert ("2 restarted" in said, "saved once" in said) == (True, False)
 
         if service == "github":
             a_rollout_and_a_drill(box, runner, checkout, pull)

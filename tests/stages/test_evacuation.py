@@ -29,6 +29,9 @@ def test_a_cluster_is_evacuated_and_comes_back(fleet, place, box, lost, request)
     before, usual = place.uids(on=lost), {"west": 2, "east": 2}
     drill = fleet.report("review", f"--without={lost}")
 
+    if lost == "east":
+        caused("unknown-cluster", fleet.moorage("review", "--without=eats", code=1).stdout)
+
     def ready(name, *clusters):
         lives = (box.cluster(each).read(deployment(name, ns)) for each in clusters)
         return [live["status"].get("readyReplicas", 0) for live in lives]

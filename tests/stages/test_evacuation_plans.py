@@ -4,6 +4,7 @@ import pytest
 
 from moorage.kube.objects import Ref
 from moorage.plan.workloads.steps import Phase
+from sandbox.api import new
 from tests.plan.world import World
 from tests.support.codes import caused
 from tests.support.objects import (
@@ -128,6 +129,18 @@ def test_a_hot_fix_stays_and_blocks_nothing(by_hand, after):
     world.clusters["east"]["evacuate"] = True
     assert [world.up(), world.up(), counts(world)] == ["green", "green", {"west": after, "east": 0}]
     assert image_of(world.live["west"][WEB]) == "web:fix"
+
+
+def test_a_secret_that_the_new_pods_would_lack_is_found():
+    world, key = World(), new("v1", "Secret", "key", "shop")
+    for name in EVEN:
+        world.put(name, key)
+    web = changed(deployment("web", replicas=4), envFrom=[{"secretRef": {"name": "key"}}])
+    world.declare(web, weights=EVEN)
+    assert world.up() == "green"
+    del world.live["west"][Ref.of(key)]
+    world.clusters["east"] |= {"evacuate": True, "skip": True}
+    assert "west lacks Secret/shop/key" in world.refusal("missing-dependency")
 
 
 def test_no_pod_stops_in_favour_of_a_copy_that_was_deleted():

@@ -168,6 +168,12 @@ def test_a_config_map_and_the_restart_for_it_go_stage_by_stage(world, mode):
     assert world.up() == "green"
     touched = {key for key, each in world.contents().items() if each != before[key]}
     assert touched == {(n, kind) for n in ("edge", "west") for kind in ("ConfigMap", "Deployment")}
+    entry["manifests"][1] = config_map("web", currency="EUR")
+    assert not world.staged().pending
+    assert (world.up(), world.contents()["east", "Deployment"]) == (
+        "green",
+        before["east", "Deployment"],
+    )
 
 
 @MODES

@@ -3,6 +3,7 @@
 Each stack has a federated `web` and a managed `api`, so that every run shows both.
 """
 
+import base64
 import json
 import os
 import threading
@@ -27,7 +28,10 @@ class Shop:
         for name, mode in APPS.items():
             fleet.declare(name, on=ORDER, mode=mode)
         fleet.workloads["web"]["placement"] = {"weights": dict.fromkeys(ORDER, 1)}
+        for name in APPS:
+            fleet.workloads[name]["secrets"] = {f"{place.namespace}/{name}": {"from": "config"}}
         self.ship("1")
+        self.rotate("first-password")
         fleet.up()
         fleet.config["stages"] = [
             {"name": "canary", "clusters": ["edge"]},
@@ -40,6 +44,16 @@ class Shop:
             body = changed(deployment(name, ns, 3 if name == "web" else 1), image=f"{name}:{tag}")
             added = [make(f"{name}-new", ns) for make in more]
             self.fleet.manifests[name] = [body, config_map(name, ns, tag=tag), *added]
+
+    def rotate(self, password):
+        value = {"password": self.fleet.encrypted(password)}
+        self.fleet.config["secrets"] = {f"{self.place.namespace}/{n}": dict(value) for n in APPS}
+
+    def passwords(self):
+        found = {name: set() for name in ORDER}
+        for cluster, secret in self.place.all("v1", "secrets"):
+            found[cluster].add(base64.b64decode(secret["data"]["password"]).decode())
+        return [" ".join(sorted(found[name])) for name in ORDER]
 
     def tags(self):
         """For each cluster, the tags in its Deployments and ConfigMaps."""
@@ -106,6 +120,7 @@ def test_a_bad_image_reaches_the_first_stage_only(shop, fleet, place, box):
 
         # A second edit halfway, which Karmada sees all at once and late.
         shop.ship("never-ready-2", deployment)
+        shop.rotate("second-password")
         fleet.config["waitSeconds"], lagging = LAG_SECONDS, ExitStack()
         lagging.enter_context(box.lagging_agent("east"))
         if os.environ.get("KARMADA_BIN"):
@@ -117,6 +132,7 @@ def test_a_bad_image_reaches_the_first_stage_only(shop, fleet, place, box):
         fleet.config["waitSeconds"] = 90
         fleet.succeed("destroy")
     assert (started_later(history), shop.tags()[1:]) == ([], ["1", "1"])
+    assert shop.passwords() == ["second-password", "first-password", "first-password"]
     assert ({name: place.uids(on=name) for name in LATER}, shop.new_objects()) == (kept, {"edge"})
 
 
@@ -125,6 +141,7 @@ def test_a_good_change_passes_a_soak_and_an_approval(shop, fleet, place, box):
     stages[0]["soak"], stages[1]["approval"] = "1h", True
     fleet.workloads["web"]["rollout"] = {"verify": job("smoke", ns)}
     shop.ship("2", service)
+    shop.rotate("second-password")
     review = fleet.report("review")
     assert (review["rollout"]["podsAtRisk"], review["rollout"]["pods"]) == (2, 6)
     later = {each["cluster"] for each in review["changes"] if each["later"]}
@@ -133,7 +150,9 @@ def test_a_good_change_passes_a_soak_and_an_approval(shop, fleet, place, box):
         assert (waiting["waitingFor"], waiting["stage"], later) == ("soak", "canary", {*LATER})
         assert waiting["until"] > time.strftime("%FT%TZ", time.gmtime(time.time() + 3500))
         (smoke,) = box.cluster("edge").list("batch/v1", "jobs", ns)
-        assert (smoke["status"]["succeeded"], fleet.report("status")["findings"]) == (1, [])
+        assert smoke["status"]["succeeded"] == 1
+        assert f"soaks until {waiting['until']}" in fleet.moorage("status").stdout
+        assert shop.passwords() == ["second-password", "first-password", "first-password"]
 
         stages[0]["soak"], goes_on = "2s", {"MOORAGE_EXPECT": waiting["change"]}
         waiting = fleet.up(env=goes_on).outputs["rollout"]
@@ -151,6 +170,7 @@ def test_a_good_change_passes_a_soak_and_an_approval(shop, fleet, place, box):
     assert (through.outputs["rollout"].get("waitingFor"), shop.tags()) == (None, ["2"] * 3)
     order = [cluster for _, cluster, _, _ in sorted(started_later(history), key=lambda e: e[0])]
     assert (order, shop.new_objects()) == (["west"] * 3 + ["east"] * 2, {*ORDER})
+    assert (shop.passwords(), "-password" in fleet.state) == (["second-password"] * 3, False)
     fleet.assert_settled()
     assert box.karmada.list("policy.karmada.io/v1alpha1", "overridepolicies", ns) == []
 

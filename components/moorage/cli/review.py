@@ -12,6 +12,7 @@ from moorage.base.problems import Refused
 from moorage.cli.options import Target, echo_json, show_values_option, with_target
 from moorage.cli.planning import plan_target
 from moorage.prepare.approval import verdict_fingerprint
+from moorage.prepare.checkpoints import needs_checkpoints
 from moorage.reports.engine_steps import read_preview, unexplained
 from moorage.reports.review import Review, as_json, as_markdown
 from moorage.reports.rows import rows_of
@@ -59,6 +60,7 @@ def review(target: Target, preview: Path | None, without: str | None, output: st
         rows = rows_of(workloads, plan.aks_changes, plane.evicting_taints, stages, run)
         approvable = None if findings.refusals else verdict_fingerprint(plan)
         result = Review(target.stack, findings, rows, plane.notes, workloads, approvable)
+        result = replace(result, needs_checkpoints=needs_checkpoints(plan))
         if run:
             notes, rollout = stage_notes(stages, run), stages_as_json(stages, run)
             result = replace(result, stage_notes=notes, rollout=rollout)

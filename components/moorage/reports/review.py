@@ -30,6 +30,7 @@ class Review:
     """None for a verdict that is blocked."""
     stage_notes: Sequence[str] = ()
     rollout: Json | None = None
+    needs_checkpoints: bool = True
 
     @property
     def steps(self) -> Sequence[Step]:
@@ -56,6 +57,7 @@ def as_json(review: Review) -> Json:
         "releases": releases_as_json(review.plan) if review.plan else [],
         "refusals": [*map(problem_as_json, review.findings.refusals)],
         "warnings": [*map(problem_as_json, review.findings.warnings)],
+        "checkpoints": "needed" if review.needs_checkpoints else "skippable",
         "notChecked": review.findings.not_checked,
     }
 

@@ -75,8 +75,10 @@ def _synced_secrets(inputs: Inputs, steps: Sequence[Step]) -> set[Key]:
 
 
 def _references(facts: ClusterFacts, step: CopyStep, arriving: set[Key]) -> Iterator[Finding]:
-    # What it lacked before this run is not this run's doing, unless it has been idle.
-    wakes = dig(step.live, "spec", "replicas") == 0 and growth(step) > 0
+    # What it lacked before this run is not this run's doing, unless it has been idle
+    # or another cluster's pods are to be replaced by its new ones.
+    is_needed = dig(step.live, "spec", "replicas") == 0 or step.declared.covers
+    wakes = is_needed and growth(step) > 0
     known = {need.ref for need in needs(step.live)} if step.live and not wakes else set()
     needed = needs(step.target)
     provider = SECRET_PROVIDER[1]
