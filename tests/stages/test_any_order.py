@@ -16,7 +16,7 @@ from tests.support.objects import image_of
 ORDER = ("edge", "west", "east")
 SOAK = 3600
 EDITS = {
-    "image": ["web:1", "web:2", "web:3", "web:4", "never-ready:5"],
+    "image": ["web:1", "web:2", "web:3", "never-ready:4", "never-ready:5"],
     "replicas": [3, 6],
     "weights": [dict.fromkeys(ORDER, 1), {"edge": 1, "west": 2}, {"west": 1, "east": 2}],
     "hold": [None, None, "west", "east"],

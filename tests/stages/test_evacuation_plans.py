@@ -102,7 +102,7 @@ def test_what_cannot_move_is_listed_and_left_running(objects, on, said):
 def test_full_copies_lose_capacity():
     world = started(deployment("web"), on="west east")
     world.clusters["east"]["evacuate"] = True
-    assert "do not grow" in world.warning("capacity-lost")
+    assert "loses its 2 pods in east" in world.warning("capacity-lost")
 
 
 def test_a_lack_of_room_is_said_and_blocks_nothing():

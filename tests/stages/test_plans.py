@@ -211,6 +211,27 @@ def test_a_lost_canary_is_passed_over_and_a_held_one_is_not(world, mode):
 
 
 @MODES
+def test_a_stuck_canary_fails_every_run(world, mode):
+    running(world, mode, CANARY)["images"] = {"web": "never-ready:2"}
+    assert [world.up(), world.up(), images(world)[1:]] == ["failed", "failed", ["web:1"] * 2]
+
+
+@MODES
+def test_a_cluster_that_catches_up_waits_for_the_gates_too(world, mode):
+    entry = running(world, mode, CANARY | {"soak": "1h"})
+    entry["images"], entry["placement"]["hold"] = {"web": "web:2"}, ["west", "east"]
+    assert (world.up(), world.last.wait) == ("green", None)
+    entry["placement"]["hold"] = []
+    assert (world.up(), images(world)) == ("green", ["web:2", "web:1", "web:1"])
+
+
+def test_an_edit_for_a_later_cluster_alone_waits_for_no_soak(world):
+    entry = running(world, "managed", CANARY | {"soak": "1h"})
+    entry["overrides"] = {"east": {"images": {"web": "web:2"}}}
+    assert (world.up(), images(world)) == ("green", ["web:1", "web:1", "web:2"])
+
+
+@MODES
 def test_new_content_does_not_meet_a_move(world, mode):
     entry = running(world, mode, CANARY)
     entry |= {"images": {"web": "web:2"}, "placement": {"clusters": ["edge", "west"]}}

@@ -12,6 +12,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from moorage.kube.objects import with_metadata
 from sandbox.neighbours import mutating_webhook
 from sandbox.processes import end_session
 from tests.support.codes import caused
@@ -43,7 +44,8 @@ class Shop:
         for name in APPS:
             body = changed(deployment(name, ns, 3 if name == "web" else 1), image=f"{name}:{tag}")
             added = [make(f"{name}-new", ns) for make in more]
-            self.fleet.manifests[name] = [body, config_map(name, ns, tag=tag), *added]
+            route = with_metadata(service(name, ns, type="NodePort"), labels={"tag": tag})
+            self.fleet.manifests[name] = [body, config_map(name, ns, tag=tag), route, *added]
 
     def rotate(self, password):
         value = {"password": self.fleet.encrypted(password)}
@@ -56,7 +58,7 @@ class Shop:
         return [" ".join(sorted(found[name])) for name in ORDER]
 
     def tags(self):
-        """For each cluster, the tags in its Deployments and ConfigMaps."""
+        """For each cluster, the tags in its Deployments, ConfigMaps and Services."""
         found = {name: set() for name in ORDER}
         for (cluster, kind, _, name), body in self.place.objects().items():
             if kind == "Deployment" and name in APPS:
@@ -64,7 +66,14 @@ class Shop:
                 found[cluster].add(image.partition(":")[2])
             elif kind == "ConfigMap" and name in APPS:
                 found[cluster].add(body["data"]["tag"])
+            elif kind == "Service" and name in APPS:
+                found[cluster].add(body["metadata"]["labels"]["tag"])
         return [" ".join(sorted(found[name])) for name in ORDER]
+
+    def node_ports(self):
+        return {
+            (n, e["spec"]["ports"][0].get("nodePort")) for n, e in self.place.all("v1", "services")
+        }
 
     def new_objects(self):
         return {key[0] for key in self.place.objects() if key[3].endswith("-new")}
@@ -140,6 +149,7 @@ def test_a_good_change_passes_a_soak_and_an_approval(shop, fleet, place, box):
     stages, ns = fleet.config["stages"], place.namespace
     stages[0]["soak"], stages[1]["approval"] = "1h", True
     fleet.workloads["web"]["rollout"] = {"verify": job("smoke", ns)}
+    ports = shop.node_ports()
     shop.ship("2", service)
     shop.rotate("second-password")
     review = fleet.report("review")
@@ -171,6 +181,7 @@ def test_a_good_change_passes_a_soak_and_an_approval(shop, fleet, place, box):
     order = [cluster for _, cluster, _, _ in sorted(started_later(history), key=lambda e: e[0])]
     assert (order, shop.new_objects()) == (["west"] * 3 + ["east"] * 2, {*ORDER})
     assert (shop.passwords(), "-password" in fleet.state) == (["second-password"] * 3, False)
+    assert ports < shop.node_ports()
     fleet.assert_settled()
     assert box.karmada.list("policy.karmada.io/v1alpha1", "overridepolicies", ns) == []
 

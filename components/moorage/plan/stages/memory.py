@@ -1,6 +1,6 @@
 """What state holds of a staged rollout. The field names are stored data.
 
-Which copies have the change is read from the clusters. If all this is lost, the gates start again.
+Which copies have the change is read from the clusters, and is not stored.
 """
 
 import json

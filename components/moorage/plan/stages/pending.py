@@ -16,6 +16,7 @@ from moorage.model.aks.declared_cluster import render
 from moorage.model.stack import Stack
 from moorage.plan.stages.memory import Change, Progress
 from moorage.plan.workloads.config_restarts import is_config_mark
+from moorage.plan.workloads.drift import overlapping
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.record import Key, RecordedCopy
 from moorage.plan.workloads.steps import CopyStep, Plan
@@ -74,9 +75,10 @@ def next_change(
             Change() if was_done and is_due else last, number=number, id=public, digest=digest
         )
     reaches = {name: {*keys} for name, keys in change.reaches.items()}
-    # An evacuated copy has no pod that could show anything.
-    for step in (each for each in pending.values() if each.cluster not in each.declared.covers):
-        reaches.setdefault(step.cluster, set()).add(step.workload)
+    for step in (*pending.values(), *_ahead(inputs.stack, plan, pending)):
+        # An evacuated copy has no pod that could show anything.
+        if step.cluster not in step.declared.covers:
+            reaches.setdefault(step.cluster, set()).add(step.workload)
     unready = {
         name: [str(s.ref) for s in plan.steps if s.cluster == name and s.live and unsettled(s.live)]
         for name in in_azure
@@ -94,6 +96,25 @@ def next_change(
         held=sorted({*change.held, *map(str, waits_by_hold(pending))}),
         before=before | change.before,
     )
+
+
+def _ahead(stack: Stack, plan: Plan, pending: Pending) -> Iterator[CopyStep]:
+    """The copies that have an edit already, which a cluster after them still waits for.
+
+    Their gates apply also to a cluster that catches up after a hold, or after a fix by hand.
+    """
+    order = [name for stage in stack.stages for name in stage.clusters]
+    for step in plan.steps:
+        if isinstance(step, CopyStep) and step.live and step.action != "hold":
+            later = (pending.get((name, step.ref)) for name in order[order.index(step.cluster) :])
+            if any(_has_edit_of(step, each) for each in later if each):
+                yield step
+
+
+def _has_edit_of(step: CopyStep, waiting: CopyStep) -> bool:
+    edits = [each for each in waiting.changes if each.path != _COUNT]
+    missing = overlapping(edits, differences(waiting.target, step.target))
+    return waiting.live is None or len(missing) < len(edits)
 
 
 def _has_run(recorded: RecordedCopy | None) -> bool:

@@ -12,6 +12,8 @@ from moorage.kube import node_filters as filters
 from moorage.kube.objects import dig, pod_path, pod_spec, replicas
 from moorage.kube.writers import scale_target
 from moorage.model.evacuation import why_it_stays
+from moorage.model.rendering import variant
+from moorage.model.stack import Declared
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.moves import growth
 from moorage.plan.workloads.steps import CopyStep, Step
@@ -52,9 +54,19 @@ def _what_is_lost(inputs: Inputs, step: CopyStep) -> Iterator[Problem]:
     elif name in declared.covers and step.autoscaled:
         yield _autoscalers(inputs, step)
     elif name in declared.covers and not (declared.workload.config.is_weighted or declared.standby):
-        message = f"{step.ref} loses its full copy in {name}, and the others do not grow."
+        lost = counted(_usual_count(declared, name), "pod")
+        message = f"{step.ref} loses its {lost} in {name}, and full copies elsewhere do not grow."
         fix = "Use `weights`, or name a `standby` cluster."
         yield warning("capacity-lost", str(step.ref), declared.placed_at, message, fix)
+
+
+def _usual_count(declared: Declared, cluster: str) -> int:
+    workload, manifest = (
+        declared.workload,
+        declared.differences.applied(declared.source.data, cluster),
+    )
+    keys = workload.override_keys(cluster)
+    return replicas(variant(manifest, workload.config, keys, declared.is_main)) or 0
 
 
 def _autoscalers(inputs: Inputs, step: CopyStep) -> Problem:
