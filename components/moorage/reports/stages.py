@@ -89,6 +89,7 @@ def _stages(stages: Stages, run: StagedRun) -> Iterator[Json]:
             "clusters": list(stage.clusters),
             "state": idle if not own else "this run" if own <= run.released else "later",
             "atOnce": stage.config.at_once,
+            "soak": stage.config.soak,
             "soakSeconds": stage.config.soak_seconds,
             "word": word_for(stage.name, run.change) if own and _asks(stage, run) else None,
         }
@@ -99,7 +100,7 @@ def _story(stage: Json) -> str:
         stage["state"]: True,
         f"needs {stage['word']}": stage["word"],
         f"{stage['atOnce']} at once": stage["atOnce"],
-        f"then soaks {stage['soakSeconds']} s": stage["soakSeconds"],
+        f"then soaks {stage['soak']}": stage["soakSeconds"],
     }
     return ", ".join(text for text, applies in parts.items() if applies)
 

@@ -15,7 +15,7 @@ from moorage.plan.stages.memory import Change, Progress
 from moorage.plan.stages.pending import Pending, next_change, pending_steps
 from moorage.plan.stages.steps import StagedRun, Wait, Wave
 from moorage.plan.workloads.inputs import Inputs
-from moorage.plan.workloads.steps import Phase, Plan
+from moorage.plan.workloads.steps import Phase, Plan, Step
 
 Replan = Callable[[Inputs, Collection[str]], Plan]
 """Plans other inputs, in which only these clusters get their AKS changes."""
@@ -111,17 +111,17 @@ def _guard_moves(whole: Plan, pending: Pending, wait: Wait | None) -> Iterator[P
     """Refuse what cannot wait for its stage, in a workload whose content does."""
     workloads = {step.workload: step.declared.workload for step in pending.values()}
     for step in (each for each in whole.steps if each.workload in workloads):
-        joins = step.action == "create" or (step.recorded and step.recorded.departure)
-        if step.declared is None:
-            # Pulumi deletes after the last wave, and moorage a Secret in the first.
-            conflicts = step.action == "delete" and bool(wait or step.ref.kind == "Secret")
-        else:
-            moves = joins or step.phase in (Phase.SHRINKING, Phase.LEAVING)
-            conflicts = (bool(moves) and (step.cluster, step.ref) not in pending) or (
-                step.phase == Phase.SHRINKING
-            )
-        if conflicts and not step.quiet and step.action != "hold":
+        if not step.quiet and step.action != "hold" and _cannot_wait(step, pending, wait):
             key = step.workload
             message = f"{key} has new content to stage, and would also move or lose {step.label}."
             fix = "Make the two changes in two runs, and let a waiting rollout finish first."
             yield Problem("two-runs", key, workloads[key].entry.at("placement"), message, fix)
+
+
+def _cannot_wait(step: Step, pending: Pending, wait: Wait | None) -> bool:
+    if step.declared is None:
+        # Pulumi deletes after the last wave, and moorage a Secret in the first.
+        return step.action == "delete" and bool(wait or step.ref.kind == "Secret")
+    joins = step.action == "create" or bool(step.recorded and step.recorded.departure)
+    is_staged = (step.cluster, step.ref) in pending
+    return step.phase in (Phase.SHRINKING, Phase.LEAVING) or (joins and not is_staged)
