@@ -155,7 +155,7 @@ def test_every_value_is_one_that_the_real_chart_has(keys, shared):
             elif isinstance(value, dict) and theirs[key]:
                 yield from unknown(value, theirs[key], f"{path}{key}.")
 
-    host = host_values(config, keys, 0, estimators=True)
+    host = host_values(config, keys, 0, estimators=True, tuned=True)
     assert [*unknown(host, real), *unknown(agent_values(config, "edge", keys, 0), real)] == []
     assert (
         host["apiServer"]["serviceAnnotations"][

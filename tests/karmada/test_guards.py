@@ -109,6 +109,18 @@ def test_an_installed_karmada_plans_nothing():
     assert plan.members == INSTALLED.recorded.members
 
 
+def test_only_a_new_install_is_tuned_and_your_flags_win():
+    def flags(now):
+        return planned(now).install.release.values["controllerManager"].get("extraCommandArgs")
+
+    own = {"controllerManager": {"extraCommandArgs": {"kube-api-qps": "80"}}}
+    assert flags(replace(FIRST, **settings(values=own))) == flags(INSTALLED) | {
+        "kube-api-qps": "80"
+    }
+    older = replace(INSTALLED.recorded.release, values={"karmadaImageVersion": CONFIG.version})
+    assert flags(replace(INSTALLED, recorded=replace(INSTALLED.recorded, release=older))) is None
+
+
 def test_what_may_go_wrong_later_is_a_warning():
     assert caused("etcd-volume", planned(replace(FIRST, host=HostFacts())).findings.warnings)
     late = planned(INSTALLED, NOW + timedelta(days=20 * 365 - 30))

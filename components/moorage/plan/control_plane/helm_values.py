@@ -4,6 +4,7 @@ import ipaddress
 from functools import partial, reduce
 
 from moorage.base.problems import Json, fingerprint
+from moorage.kube.objects import dig
 from moorage.kube.patching import merge
 from moorage.model.control_plane.chart import KARMADA_PROGRAMS, KUBERNETES_PROGRAMS
 from moorage.model.control_plane.plane_config import ControlPlaneConfig
@@ -16,10 +17,25 @@ _AZURE = "service.beta.kubernetes.io/azure-"
 # The chart has no value for more flags, but prints `clusterEndpoint` unquoted in the agent's list
 # of them. Without this flag an agent uploads a cluster-admin token of its member.
 _NO_ENDPOINT_AND_NO_TOKENS = "\n" + " " * 12 + "- --report-secrets=None"
+# The chart leaves all controllers 40 requests a second together, and retries up to 1,000 s apart.
+_TUNING = {
+    **dict.fromkeys(("kube-api-qps", "cluster-api-qps"), "200"),
+    **dict.fromkeys(("kube-api-burst", "cluster-api-burst"), "400"),
+    "rate-limiter-max-delay": "30s",
+}
+
+
+def is_tuned(applied: Json) -> bool:
+    """Whether a release has these flags. Adding them to one would restart its controllers."""
+    return _TUNING.keys() <= (dig(applied, "controllerManager", "extraCommandArgs") or {}).keys()
 
 
 def host_values(
-    config: ControlPlaneConfig, keys: certs.Keys, rebuilds: int, estimators: bool
+    config: ControlPlaneConfig,
+    keys: certs.Keys,
+    rebuilds: int,
+    estimators: bool,
+    tuned: bool = False,
 ) -> Json:
     restart = restart_marks(rebuilds, keys[certs.SERVER], keys[certs.FRONT_PROXY])
     # etcd needs no restart: it reads its certificate again for each connection.
@@ -45,6 +61,7 @@ def host_values(
     }
     return _layered(
         {"scheduler": {"enableSchedulerEstimator": estimators}},
+        {"controllerManager": {"extraCommandArgs": _TUNING}} if tuned else {},
         theirs,
         _images(config, [name for name in programs if name in KARMADA_PROGRAMS]),
         {name: {"podAnnotations": restart} for name in programs},

@@ -12,7 +12,7 @@ from moorage.plan.control_plane import certificates as certs
 from moorage.plan.control_plane import member_rbac
 from moorage.plan.control_plane.cluster_object import health, new_evicting_taints, traits_of
 from moorage.plan.control_plane.facts import PlaneFacts, Situation
-from moorage.plan.control_plane.helm_values import agent_values, host_values
+from moorage.plan.control_plane.helm_values import agent_values, host_values, is_tuned
 from moorage.plan.control_plane.notes import (
     install_notes,
     install_warnings,
@@ -114,7 +114,9 @@ def plan_install(
 
     # The scheduler would keep dialling the estimators that other members lack.
     estimated = bool(now.members) and all(has_estimator(now, name) for name in now.members)
-    host = release(config.host, host_values(config, keys, rebuilds, estimated), recorded.release)
+    tuned = is_tuned(recorded.release.values) if recorded.release else not now.host.runs_karmada
+    values = host_values(config, keys, rebuilds, estimated, tuned)
+    host = release(config.host, values, recorded.release)
     agents = {
         name: release(name, agent_values(config, name, keys, rebuilds), recorded.agents.get(name))
         for name in own_agents(now)
