@@ -248,6 +248,16 @@ def test_skipping_one_cluster_changes_no_other(world, counts, skipped):
     assert actions(world) == {}
 
 
+def test_a_copy_that_lost_its_record_is_not_deleted_unannounced(world):
+    entry = world.declare(WEB, on="west east", deletionPolicy="delete")
+    world.up()
+    del world.entries[RECORD]
+    entry["placement"] = {"clusters": ["west"], "onLeave": "delete"}
+    assert {s.cluster: s.action for s in world.accepted().steps}["east"] == "delete"
+    world.clusters["east"]["skip"] = True
+    assert "east, which is skipped" in world.refusal("skipped-cluster")
+
+
 def test_skipping_the_cluster_with_the_autoscaler_resets_no_count(world):
     world.run("west", autoscaler("web"))
     world.declare(WEB, on="west east", mode="federated")

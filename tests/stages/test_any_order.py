@@ -104,9 +104,8 @@ class StagedDays(Days):
         if not (run and files.declared):
             return super().check_the_clusters_match()
         lives = {n: e for n in ORDER if n != files.skip and (e := self.world.live[n].get(WEB))}
-        if (not (files.held - {files.skip} or self.unowned) and files.skip == files.evacuate) or (
-            not files.held and not self.unowned
-        ):
+        # A hold keeps a count as it is, and an evacuated cluster's share with it.
+        if files.hold not in files.weights and not self.unowned:
             stays = files.weights.keys() == {files.evacuate}
             assert stays or sum(e["spec"]["replicas"] for e in lives.values()) == files.replicas
         if not (run.wait or files.evacuate):

@@ -19,12 +19,16 @@ _NEVER_DELETED_ON_LEAVE = ("PersistentVolumeClaim", "CustomResourceDefinition", 
 
 
 def leaving_clusters(inputs: Inputs, wanted: Wanted) -> list[str]:
-    """Those that the record or Karmada's binding has for an object, and the files do not."""
+    """Those that the record, Karmada or Pulumi has for an object, and the files do not."""
     ref = wanted.declared.ref
     bound = shares_in(inputs.facts.live(CONTROL_PLANE, binding_of(ref)))
-    known = dict.fromkeys(
-        [*inputs.recorded(ref), *(n for n in bound if n in inputs.stack.clusters)]
+    # A run that failed can have taken the record, and left the resource.
+    unrecorded = (
+        name
+        for name in inputs.stack.clusters
+        if name in bound or pulumi_deletes(inputs, wanted.declared, name)
     )
+    known = dict.fromkeys([*inputs.recorded(ref), *unrecorded])
     observed = wanted.declared.mode == "observed"
     return [] if observed else [name for name in known if name not in wanted.copies]
 
@@ -37,8 +41,10 @@ def plan_departure(inputs: Inputs, wanted: Wanted, cluster: str) -> ObjectPlan:
     declared, ref = wanted.declared, wanted.declared.ref
     before, live = inputs.recorded(ref).get(cluster), inputs.facts.live(cluster, ref)
     if before is None:
-        # It was held from the start, say. Without a record it is not ours to drain or delete.
-        return ObjectPlan([_step(declared, cluster, live, None)])
+        # It was held from the start, say. Without a record, moorage itself leaves it alone.
+        step = _step(declared, cluster, live, None)
+        deleted = pulumi_deletes(inputs, declared, cluster)
+        return ObjectPlan([replace(step, action="delete", target=None) if deleted else step])
     if not (before.departure or live) and cluster in wanted.by_files:
         return ObjectPlan()
     departure = _departure(inputs, declared, cluster, live)
