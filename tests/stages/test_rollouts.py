@@ -183,7 +183,9 @@ def test_a_good_change_passes_a_soak_and_an_approval(shop, fleet, place, box):
     assert (shop.passwords(), "-password" in fleet.state) == (["second-password"] * 3, False)
     assert ports < shop.node_ports()
     fleet.assert_settled()
-    assert box.karmada.list("policy.karmada.io/v1alpha1", "overridepolicies", ns) == []
+    # No wave's override is left. Node ports always need one.
+    overrides = box.karmada.list("policy.karmada.io/v1alpha1", "overridepolicies", ns)
+    assert [each["spec"]["resourceSelectors"][0]["kind"] for each in overrides] == ["Service"]
 
     shop.ship("1", service)
     assert fleet.up().outputs["rollout"].get("waitingFor") is None
