@@ -22,6 +22,11 @@ def pytest_addoption(parser):
         help="run each of the shared applications and AKS clusters alone, which takes longer",
     )
     parser.addoption(
+        "--long",
+        action="store_true",
+        help="also run the tests marked `long`, which repeat a promise under further conditions",
+    )
+    parser.addoption(
         "--charts",
         help="a folder of Helm charts, each of which is installed, taken over and handed back",
     )
@@ -51,8 +56,10 @@ def pytest_configure():
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     for item in items:
+        if item.get_closest_marker("long") and not config.getoption("--long"):
+            item.add_marker(pytest.mark.skip(reason="takes long: pass --long"))
         if {"box", "renderers"} & {*item.fixturenames}:
             item.add_marker(pytest.mark.sandbox)
 

@@ -43,6 +43,8 @@ class OnOwnKarmada(Stored):
             "@agent-restart@": digest([certificates["agent/east"]]),
         }
         source = f"ChartSource(chart={str(self.box.chart)!r}, version=None, repository=None)"
+        # Only a new install has these flags, so the stored one has to open without them.
+        del outputs["karmada/release"]["values"]["controllerManager"]["extraCommandArgs"]
         # The provider stores no empty list.
         for name, dropped in (("karmada/release", {"components": []}), ("karmada/agent/east", {})):
             values[f"@{name}-description@"] = digest([source, dropped | outputs[name]["values"]])

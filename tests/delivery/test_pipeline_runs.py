@@ -124,7 +124,7 @@ def a_rollout_and_a_drill(box, runner, checkout, pull):
     assert "stays behind in west" in runner.run("TASK", "drill")
 
 
-@pytest.mark.parametrize("service", ["github", "azure"])
+@pytest.mark.parametrize("service", ["github", pytest.param("azure", marks=pytest.mark.long)])
 def test_a_pull_request_a_merge_and_a_night(box, place, tmp_path, service):
     ns, laptop = place.namespace, tmp_path / f"fleet-on-{service}"
     place.start(deployment("web", ns), on=["west"])

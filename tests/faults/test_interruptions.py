@@ -200,7 +200,7 @@ def destroying(scene):
 PHASES = [importing, installing, joining, taking_over, draining, destroying]
 # There is no control plane yet to fail during the import.
 CELLS = [
-    (fault, phase)
+    pytest.param(fault, phase, marks=[] if fault == "kill" else [pytest.mark.long])
     for fault in ("kill", "member", "control-plane")
     for phase in PHASES[fault == "control-plane" :]
 ]

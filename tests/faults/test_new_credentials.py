@@ -1,5 +1,6 @@
 """A new token works in the same run as any other edit, when the old one no longer does."""
 
+import pytest
 import yaml
 
 from sandbox.api import path
@@ -62,6 +63,7 @@ def test_new_tokens_work_in_the_run_that_deletes_and_in_destroy(fleet, place, bo
     assert (place.uids(), place.marked()) == (before, [])
 
 
+@pytest.mark.long
 def test_a_member_unjoins_in_the_run_that_has_its_new_token(box, own_karmada, place, tmp_path):
     project = running_fleet(box, place, tmp_path / "fleet", {"west": "push", "east": "pull"})
     logins = {name: Login(box.cluster(name), tmp_path, "unjoins") for name in ("host", "east")}

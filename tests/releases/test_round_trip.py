@@ -140,7 +140,7 @@ def test_four_charts_from_discovery_to_destroy(box, fleet, place, releases):
     assert secret_values(place) == secrets
 
 
-@pytest.mark.parametrize("version", [OLDER_HELM, HELM])
+@pytest.mark.parametrize("version", [pytest.param(OLDER_HELM, marks=pytest.mark.long), HELM])
 def test_parking_stops_helm_and_each_way_back_lets_it_go_on(box, plain, place, version):
     ns, west, program = place.namespace, box.cluster("west"), ensure_helm(version)
     names, chart = (
