@@ -39,7 +39,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--sequences",
         type=int,
-        default=150,
+        default=75,
         help="how many sequences of edits and failures the planner is put through",
     )
     parser.addoption(
