@@ -160,6 +160,11 @@ def with_replicas(body: Json, count: int) -> Json:
     return {**body, "spec": {**body["spec"], "replicas": count}}
 
 
+def with_replicas_of(body: Json, other: Json) -> Json:
+    """`body` with the count of `other`, if that is of a kind that scales."""
+    return body if (count := replicas(other)) is None else with_replicas(body, count)
+
+
 def labels(body: Json | None) -> dict[str, str]:
     return dig(body, "metadata", "labels") or {}
 

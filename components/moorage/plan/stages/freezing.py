@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from moorage.base.problems import Json
-from moorage.kube.objects import Ref, replicas, with_replicas
+from moorage.kube.objects import Ref, with_replicas_of
 from moorage.kube.patching import merge, patch_between
 from moorage.model.aks.declared_cluster import AksModel
 from moorage.model.aks.spec import PoolSpec
@@ -59,7 +59,7 @@ def as_last_applied(model: AksModel, history: AksHistory) -> AksModel:
 
 def _frozen(inputs: Inputs, declared: Declared, old: Mapping[str, Json]) -> Declared:
     variants = declared.variants | {
-        name: _sized_like(declared.variants[name], body) for name, body in old.items()
+        name: with_replicas_of(body, declared.variants[name]) for name, body in old.items()
     }
     last = max(old)
     # A cluster that an evacuation brings in gets the old content too.
@@ -70,8 +70,6 @@ def _frozen(inputs: Inputs, declared: Declared, old: Mapping[str, Json]) -> Decl
     for name in variants.keys() - old.keys():
         if name not in recorded or recorded[name].departure:
             variants[name] = merge(variants[name], undo)
-    return replace(declared, template=_sized_like(declared.template, old[last]), variants=variants)
-
-
-def _sized_like(wanted: Json, body: Json) -> Json:
-    return body if (count := replicas(wanted)) is None else with_replicas(body, count)
+    return replace(
+        declared, template=with_replicas_of(old[last], declared.template), variants=variants
+    )

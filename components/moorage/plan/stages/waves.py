@@ -7,7 +7,7 @@ from dataclasses import replace
 from moorage.base.findings import Findings
 from moorage.base.problems import Json
 from moorage.kube.health import unsettled
-from moorage.kube.objects import Ref, replicas, with_replicas
+from moorage.kube.objects import Ref, replicas, with_replicas, with_replicas_of
 from moorage.kube.patching import patch_between
 from moorage.model.policies.selection import OVERRIDE_KINDS
 from moorage.model.policies.templates import for_provider
@@ -109,7 +109,7 @@ def plan_undo(inputs: Inputs, last: Plan, change: Change) -> Undo | None:
         waits.append(replace(_delivery(step, revision), must_be_ready=ready))
         if not revision:
             held = (last.record.copies[key], step.recorded)
-            patches[key] = [patch_between(_sized(e.body, body), body) for e in held if e]
+            patches[key] = [patch_between(with_replicas_of(e.body, body), body) for e in held if e]
     refs = sorted({ref for _, ref in old})
     writes = [write for ref in refs for write in _plane_writes(inputs, back[ref])]
     return Undo(_own_plan(waits, writes, back), patches)
@@ -173,7 +173,3 @@ def _delivery(step: CopyStep, revision: str | None) -> CopyStep:
 def _own_plan(steps: Sequence[Step], writes: Sequence[Write], contents: Contents) -> Plan:
     placements = {ref: e.federated.policy["spec"] for ref, e in contents.items() if e.federated}
     return Plan(steps, (), writes, Record(), Findings(), None, {}, placements)
-
-
-def _sized(body: Json, like: Json) -> Json:
-    return body if (count := replicas(like)) is None else with_replicas(body, count)

@@ -22,8 +22,10 @@ _IDENTITY = "azure.workload.identity/client-id"
 
 def guard_azure_bindings(step: CopyStep) -> Iterator[Problem]:
     """Warn when a cluster gets an object with a name or an identity that is another's too."""
+    if step.action != "create":
+        return
     others = {n: e for n, e in step.declared.variants.items() if n != step.cluster}
-    for key, value in _bindings(step.target).items() if step.action == "create" else ():
+    for key, value in _bindings(step.target).items():
         if sharing := [name for name, body in others.items() if _bindings(body).get(key) == value]:
             message = f"{step.label} gets the same {key} as in {', '.join(sharing)}."
             fix = (

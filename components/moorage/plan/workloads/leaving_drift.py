@@ -10,7 +10,7 @@ from moorage.base.findings import Finding
 from moorage.base.problems import Json, Problem
 from moorage.kube.cleaning import content
 from moorage.kube.comparing import differences
-from moorage.kube.objects import replicas, with_replicas
+from moorage.kube.objects import replicas, with_replicas, with_replicas_of
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.moves import growth
@@ -85,5 +85,4 @@ def left_alone(step: CopyStep, evacuating: bool) -> CopyStep:
 
 def _at_count(last: RecordedCopy, like: Json) -> RecordedCopy:
     """The entry as if only an edit of its content could be under way."""
-    body = last.body if (count := replicas(like)) is None else with_replicas(last.body, count)
-    return replace(last, body=body, intent=None, held=False)
+    return replace(last, body=with_replicas_of(last.body, like), intent=None, held=False)
