@@ -1,6 +1,7 @@
 """Prints the table of docs/performance.md."""
 
 import os
+import shutil
 import signal
 import sys
 import tempfile
@@ -9,9 +10,14 @@ from pathlib import Path
 
 from benchmarks import files, scale, takeover
 from benchmarks.measuring import Row
+from sandbox.engine import LANGUAGE_HOST
 from sandbox.fleet import Sandbox
 
-_IN_A_SANDBOX = {"takeover": takeover.measure, "scale": scale.measure}
+_IN_A_SANDBOX = {
+    "takeover": takeover.measure,
+    "untuned": takeover.measure_untuned,
+    "scale": scale.measure,
+}
 
 
 def rows(parts: list[str], folder: Path) -> Iterator[Row]:
@@ -27,6 +33,8 @@ def main() -> None:
     known = ["files", *_IN_A_SANDBOX]
     if set(sys.argv[1:]) - set(known):
         sys.exit(f"Name any of: {', '.join(known)}.")
+    if set(sys.argv[1:] or known) - {"files"} and not shutil.which(LANGUAGE_HOST):
+        sys.exit(f"`moorage up` runs plain `pulumi`. Put {LANGUAGE_HOST} on PATH.")
     level = "real Karmada" if os.environ.get("KARMADA_BIN") else "the stand-in for Karmada"
     print(f"{os.cpu_count()} cores, {level}\n")
     print("| work | moorage | against | ratio | target |\n| --- | --- | --- | --- | --- |")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.fleets import deployment
-from benchmarks.measuring import Cost, Row, median, of_command
+from benchmarks.measuring import ROUNDS, Cost, Row, median, of_command, together
 from moorage.kube.defaults import with_defaults
 from sandbox.api import Object, new
 from sandbox.demo.application import objects_of
@@ -17,17 +17,16 @@ CLUSTERS = ("west", "east", "edge")
 
 
 def measure(folder: Path) -> Iterator[Row]:
-    large, small = folder / "large", folder / "small"
-    found = _discover(large, {name: _dump(name) for name in CLUSTERS})
-    checked = of_command([MOORAGE, "check"], large)
-    both = Cost(found.seconds + checked.seconds, max(found.megabytes, checked.megabytes))
+    dumps, small = {name: _dump(name) for name in CLUSTERS}, folder / "small"
+    large = (folder / f"large-{number}" for number in range(ROUNDS))
+    both = median([together(_discover(e, dumps), of_command([MOORAGE, "check"], e)) for e in large])
     yield Row(
         f"`discover` and `check` of {WORKLOADS:,} workloads in 3 clusters, from dumps",
         both,
         target="15 s, 500 MB",
     )
     _discover(small, {name: objects_of(name) for name in ("west", "east")})
-    runs = [of_command([MOORAGE, "check"], small) for _ in range(5)]
+    runs = [of_command([MOORAGE, "check"], small) for _ in range(ROUNDS)]
     yield Row("`check` on the demo's stack", median(runs), target="0.5 s")
 
 

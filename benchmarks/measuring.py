@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sandbox.engine import Command, Engine
-from sandbox.processes import SandboxError
+from sandbox.processes import SandboxError, wait_for
 
+ROUNDS = 3
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
@@ -43,6 +44,32 @@ def median(costs: list[Cost]) -> Cost:
     return sorted(costs, key=lambda cost: cost.seconds)[len(costs) // 2]
 
 
+def medians(rounds: list[dict[str, Cost]]) -> dict[str, Cost]:
+    return {work: median([each[work] for each in rounds]) for work in rounds[0]}
+
+
+def together(*costs: Cost) -> Cost:
+    """Of commands that run one after the other."""
+    return Cost(sum(each.seconds for each in costs), max(each.megabytes for each in costs))
+
+
+def await_quiet() -> None:
+    """Wait until the clusters have finished what the last step gave them to do."""
+
+    def is_quiet() -> bool:
+        before = _idle_seconds()
+        time.sleep(1)
+        return _idle_seconds() - before > 0.75 * (os.cpu_count() or 1)
+
+    wait_for("the machine to be idle", is_quiet, 300)
+
+
+def of_up(engine: Engine, cwd: Path) -> Cost:
+    """`moorage up`, which needs Pulumi's Python language host."""
+    await_quiet()
+    return of_command(["moorage", "up", "--yes"], cwd, engine.env)
+
+
 def of_command(line: Sequence[str | Path], cwd: Path, env: Mapping[str, str] | None = None) -> Cost:
     with _measured() as cost, (cwd / "output.log").open("w") as log:
         process = subprocess.Popen(
@@ -58,6 +85,7 @@ def of_command(line: Sequence[str | Path], cwd: Path, env: Mapping[str, str] | N
 def of_pulumi(
     engine: Engine, command: Command, cwd: Path, changes: bool, checkpoints: bool = True
 ) -> Cost:
+    await_quiet()
     with _measured() as cost:
         result = engine.pulumi(
             command,
@@ -85,6 +113,10 @@ def _measured() -> Iterator[Cost]:
     finally:
         cost.seconds = time.monotonic() - started
         over.set()
+
+
+def _idle_seconds() -> float:
+    return float(Path("/proc/uptime").read_text().split()[1])
 
 
 def _resident(session: int) -> int:

@@ -4,36 +4,48 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import fleets
-from benchmarks.measuring import Cost, Row, of_command, of_pulumi
+from benchmarks.measuring import ROUNDS, Cost, Row, medians, of_command, of_pulumi, of_up, together
 from sandbox.fleet import Sandbox
+
+_GUIDE, _REVIEW = "adopt by the guide", "`review` of one edit"
+_TARGETS = {_GUIDE: "90 s; ", _REVIEW: "10 s, 500 MB; "}
 
 
 def measure(box: Sandbox, folder: Path) -> Iterator[Row]:
-    small, large = (_adopt(box, folder, count) for count in (100, 1000))
+    small, large = (_rounds(box, folder, count) for count in (100, 1000))
     for work, cost in large.items():
-        yield Row(f"{work}, 1,000 workloads", cost, "100 workloads", small[work], "ratio 12")
+        target = f"{_TARGETS.get(work, '')}ratio 12"
+        yield Row(f"{work}, 1,000 workloads", cost, "100 workloads", small[work], target)
 
 
-def _adopt(box: Sandbox, folder: Path, count: int) -> dict[str, Cost]:
-    name = f"scale-{count}"
-    fleets.start(box.cluster("east"), name, count)
-    project = fleets.project(box, folder / name)
-    discover = ["moorage", "discover", "--context=east", "-n", name]
+def _rounds(box: Sandbox, folder: Path, count: int) -> dict[str, Cost]:
+    namespace = f"scale-{count}"
+    fleets.start(box.cluster("east"), namespace, count)
+    return medians([_round(box, folder, namespace, number) for number in range(ROUNDS)])
+
+
+def _round(box: Sandbox, folder: Path, namespace: str, number: int) -> dict[str, Cost]:
+    """Adopting writes nothing, so each stack can adopt the same workloads."""
+    plain, guided = (fleets.project(box, folder / f"{namespace}-{number}{e}") for e in "ab")
+    discover = ["moorage", "discover", "--context=east", "-n", namespace]
+    box.run(discover, plain)
     costs = {
-        "`discover`": of_command(discover, project, box.env),
-        "`check`": of_command(["moorage", "check"], project, box.env),
-        # Building the whole state after each step grows with the square, whatever the program does.
-        "import, without checkpoints": of_pulumi(box, "up", project, True, checkpoints=False),
+        "import, without checkpoints": of_pulumi(box, "up", plain, True, checkpoints=False),
         "next preview, without checkpoints": of_pulumi(
-            box, "preview", project, False, checkpoints=False
+            box, "preview", plain, False, checkpoints=False
         ),
     }
-    # This run stores the provider's own spelling of what it imported, once for each resource.
-    of_pulumi(box, "up", project, False, checkpoints=False)
-    manifest = project / f"stacks/dev/workloads/{name}/app-0.yaml"
-    manifest.write_text(manifest.read_text().replace("app-0:1", "app-0:2"))
-    return costs | {
-        "`review` of one edit": of_command(["moorage", "review"], project, box.env),
-        "preview of one edit": of_pulumi(box, "preview", project, True),
-        "`up` of one edit": of_pulumi(box, "up", project, True),
+    found = of_command(discover, guided, box.env)
+    checked = of_command(["moorage", "check"], guided, box.env)
+    adopted = together(found, of_up(box, guided))
+    manifest = guided / f"stacks/dev/workloads/{namespace}/app-{number}.yaml"
+    manifest.write_text(manifest.read_text().replace(f"app-{number}:1", f"app-{number}:2"))
+    return {
+        "`discover`": found,
+        "`check`": checked,
+        **costs,
+        _GUIDE: adopted,
+        _REVIEW: of_command(["moorage", "review"], guided, box.env),
+        "preview of one edit": of_pulumi(box, "preview", guided, True),
+        "`up` of one edit": of_pulumi(box, "up", guided, True),
     }

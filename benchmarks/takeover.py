@@ -6,12 +6,29 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import fleets
-from benchmarks.measuring import Cost, Row, median, of_command, of_pulumi
+from benchmarks.measuring import (
+    ROUNDS,
+    Cost,
+    Row,
+    await_quiet,
+    median,
+    medians,
+    of_command,
+    of_pulumi,
+    of_up,
+)
 from sandbox.api import new
 from sandbox.fleet import Sandbox
 
 COUNT = 100
+_WORK, _LOOP = f"take over {COUNT} Deployments", "`karmadactl promote` loop"
 _MANAGED = ("metadata", "labels", "karmada.io/managed")
+_MEMBER = {"west": {"kubeconfig": {"context": "west"}, "join": "push"}}
+_CHARTS_LIMITS = {
+    **dict.fromkeys(("kube-api-qps", "cluster-api-qps"), "40"),
+    **dict.fromkeys(("kube-api-burst", "cluster-api-burst"), "60"),
+    "rate-limiter-max-delay": "1000s",
+}
 _BARE = """
 import json, pathlib, pulumi, pulumi_kubernetes as k8s
 
@@ -28,71 +45,95 @@ for each in json.loads(pathlib.Path("objects.json").read_text()):
 
 
 def measure(box: Sandbox, folder: Path) -> Iterator[Row]:
-    west = box.cluster("west")
-    clusters = {
-        "host": {"kubeconfig": {"context": "host"}},
-        "west": {"kubeconfig": {"context": "west"}, "join": "push"},
-    }
-    endpoint = f"https://127.0.0.1:{box.karmada_port}"
-    settings = {
-        "host": "host",
-        "version": "v1.18.1",
-        "endpoint": endpoint,
-        "service": {"type": "NodePort"},
-        "chart": str(box.chart),
-    }
-    plane = fleets.project(box, folder / "plane", clusters=clusters, controlPlane=settings)
-    of_pulumi(box, "up", plane, changes=True)
-    # Like both peers, the measured stack finds Karmada installed and the member joined.
-    existing = {"kubeconfig": {"path": str(box.karmada.kubeconfig)}}
-    member = {"west": clusters["west"]}
-    ours = fleets.project(box, folder / "takeover", clusters=member, controlPlane=existing)
-    of_pulumi(box, "up", ours, changes=True)
-    theirs = _promote_each(box, folder)
-
-    fleets.start(west, "ours", COUNT)
-    box.run(["moorage", "discover", "--context=west", "--namespace=ours"], ours)
-    workloads = ours / "stacks/dev/workloads.yaml"
-    workloads.write_text(workloads.read_text().replace("mode: managed", "mode: federated"))
-    cost = of_pulumi(box, "up", ours, changes=True)
-    fleets.await_all(west, "ours", COUNT, *_MANAGED)
-    yield Row(
-        f"take over {COUNT} Deployments", cost, "`karmadactl promote` loop", theirs, "ratio 1.0"
-    )
-
-    bare = fleets.project(box, folder / "bare", _BARE)
-    rendered = box.run(["moorage", "render", "--control-plane", "--format=json"], ours)
-    (bare / "objects.json").write_text(rendered.replace('"ours"', '"bare"'))
-    (bare / "kubeconfig").write_text(box.karmada.kubeconfig.read_text())
-    box.karmada.ensure(new("v1", "Namespace", "bare"))
-    of_pulumi(box, "up", bare, changes=True)
-    fleets.await_all(west, "bare", COUNT, "status", "availableReplicas")
-    runs = [
-        [of_pulumi(box, "preview", each, changes=False) for each in (ours, bare)] for _ in range(3)
-    ]
-    own, peer = (median([pair[side] for pair in runs]) for side in (0, 1))
+    """With Karmada as moorage installs it."""
+    _install(box, folder / "tuned", {})
+    ours, theirs = _takeovers(box, folder, "tuned")
+    yield Row(_WORK, ours, _LOOP, theirs, "ratio 0.95")
+    own, peer = _previews(box, folder, "tuned-0")
     yield Row(
         "preview of those, with no change", own, "bare program, same objects", peer, "ratio 1.0"
     )
 
 
-def _promote_each(box: Sandbox, folder: Path) -> Cost | None:
+def measure_untuned(box: Sandbox, folder: Path) -> Iterator[Row]:
+    """With Karmada as its chart installs it."""
+    _install(box, folder / "untuned", _CHARTS_LIMITS)
+    ours, theirs = _takeovers(box, folder, "untuned")
+    yield Row(f"{_WORK}, at the chart's rate limits", ours, _LOOP, theirs)
+
+
+def _install(box: Sandbox, folder: Path, flags: dict[str, str]) -> None:
+    """Like both peers, the measured stacks find Karmada installed and the member joined."""
+    settings = {
+        "host": "host",
+        "version": "v1.18.1",
+        "endpoint": f"https://127.0.0.1:{box.karmada_port}",
+        "service": {"type": "NodePort"},
+        "chart": str(box.chart),
+        "values": {"controllerManager": {"extraCommandArgs": flags}},
+    }
+    clusters = {"host": {"kubeconfig": {"context": "host"}}, **_MEMBER}
+    of_up(box, fleets.project(box, folder, clusters=clusters, controlPlane=settings))
+
+
+def _takeovers(box: Sandbox, folder: Path, name: str) -> tuple[Cost, Cost | None]:
+    """The two sides take turns, since each leaves Karmada with more to watch."""
+    ours: list[Cost] = []
+    theirs: list[Cost] = []
+    for number in range(ROUNDS):
+        ours.append(_take_over(box, folder / f"{name}-{number}"))
+        theirs += filter(None, [_promote_each(box, folder, f"{name}-theirs-{number}")])
+    return median(ours), median(theirs) if theirs else None
+
+
+def _take_over(box: Sandbox, folder: Path) -> Cost:
+    west, existing = box.cluster("west"), {"kubeconfig": {"path": str(box.karmada.kubeconfig)}}
+    project = fleets.project(box, folder, clusters=_MEMBER, controlPlane=existing)
+    fleets.start(west, folder.name, COUNT)
+    of_up(box, project)
+    box.run(["moorage", "discover", "--context=west", f"--namespace={folder.name}"], project)
+    workloads = project / "stacks/dev/workloads.yaml"
+    workloads.write_text(workloads.read_text().replace("mode: managed", "mode: federated"))
+    cost = of_up(box, project)
+    fleets.await_all(west, folder.name, COUNT, *_MANAGED)
+    return cost
+
+
+def _previews(box: Sandbox, folder: Path, name: str) -> tuple[Cost, Cost]:
+    ours, bare = folder / name, fleets.project(box, folder / "bare", _BARE)
+    rendered = box.run(["moorage", "render", "--control-plane", "--format=json"], ours)
+    (bare / "objects.json").write_text(rendered.replace(f'"{name}"', '"bare"'))
+    (bare / "kubeconfig").write_text(box.karmada.kubeconfig.read_text())
+    box.karmada.ensure(new("v1", "Namespace", "bare"))
+    of_pulumi(box, "up", bare, changes=True, checkpoints=False)
+    fleets.await_all(box.cluster("west"), "bare", COUNT, "status", "availableReplicas")
+    found = medians(
+        [
+            {each.name: of_pulumi(box, "preview", each, changes=False) for each in (ours, bare)}
+            for _ in range(ROUNDS)
+        ]
+    )
+    return found[name], found["bare"]
+
+
+def _promote_each(box: Sandbox, folder: Path, namespace: str) -> Cost | None:
     """None without karmadactl in KARMADA_BIN."""
     program, west = Path(os.environ.get("KARMADA_BIN", "/"), "karmadactl"), box.cluster("west")
     if not program.exists():
         return None
-    fleets.start(west, "theirs", COUNT)
-    box.karmada.ensure(new("v1", "Namespace", "theirs"))
+    fleets.start(west, namespace, COUNT)
+    box.karmada.ensure(new("v1", "Namespace", namespace))
     flags = (
-        f"-n theirs -C west --kubeconfig={box.karmada.kubeconfig} "
+        f"-n {namespace} -C west --kubeconfig={box.karmada.kubeconfig} "
         f"--cluster-kubeconfig={west.kubeconfig}"
     )
     loop = (
         f"for n in $(seq 0 {COUNT - 1}); do {program} promote deployment app-$n {flags} || exit; "
         "done"
     )
+    await_quiet()
     cost = of_command(["sh", "-c", loop], folder, box.env)
     ended = time.monotonic()
-    fleets.await_all(west, "theirs", COUNT, *_MANAGED)
+    fleets.await_all(west, namespace, COUNT, *_MANAGED)
     cost.seconds += time.monotonic() - ended
     return cost

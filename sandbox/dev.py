@@ -58,7 +58,7 @@ def test(pytest_args: tuple[str, ...]) -> None:
 @dev.command(context_settings=_PASS_ON)
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
 def bench(args: tuple[str, ...]) -> None:
-    """Measure moorage and its peers. Name files, takeover or scale to run only those."""
+    """Measure moorage and its peers. Name files, takeover, untuned or scale to run only those."""
     _become("benchmarks", *args)
 
 

@@ -100,7 +100,9 @@ def _write_provider_main(module: Path) -> None:
     source = Path(json.loads(download)["Dir"]) / "cmd" / "pulumi-resource-kubernetes"
     # With any other schema, every import plans a replacement.
     for name in ("schema.json", "terraform-mapping.json"):
-        shutil.copyfile(source / name, module / name)
+        # A release has it without white space, and each import parses it.
+        compact = json.dumps(json.loads((source / name).read_bytes()), separators=(",", ":"))
+        (module / name).write_text(compact)
     shutil.copyfile(Path(__file__).parent / "go" / "provider_main.go", module / "main.go")
 
 

@@ -89,11 +89,6 @@ up() {
       "the pipeline by hand with $STACK=FINGERPRINT." >&2
     return 1
   fi
-  # Saving the state after each of a thousand imports takes many times as long as the imports.
-  if moorage review --stack "$STACK" --format json | jq --exit-status '.checkpoints == "skippable"' > /dev/null; then
-    echo "This run writes to no cluster, so its state is saved once."
-    export PULUMI_SKIP_CHECKPOINTS=true
-  fi
   apply
 }
 
@@ -125,7 +120,7 @@ drill() {
 
 apply() {
   export MOORAGE_EXPECT
-  pulumi up --stack "$STACK" --yes --skip-preview || {
+  moorage up --stack "$STACK" --yes || {
     # What is left to do, for whoever starts the next run.
     moorage review --stack "$STACK" --format markdown || true
     return 1

@@ -8,7 +8,7 @@ etcd:
   internal:
     storageType: hostPath
     pvc: {storageClass: "", size: ""}
-controllerManager: {image: {tag: latest}}
+controllerManager: {image: {tag: latest}, extraCommandArgs: {}}
 scheduler: {image: {tag: latest}}
 webhook: {image: {tag: latest}}
 aggregatedApiServer: {image: {tag: latest}}

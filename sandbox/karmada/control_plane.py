@@ -25,6 +25,8 @@ class Installation:
     node_port: int | None
     files: dict[str, str] = field(repr=False)
     pod_annotations: dict[str, str]
+    controller_flags: list[str]
+    """`controllerManager.extraCommandArgs`."""
 
     @property
     def leaf(self) -> Pair:
@@ -58,7 +60,7 @@ def start_control_plane(
         return
     for namespace in (wanted.system_namespace, "karmada-cluster"):
         api.ensure(new("v1", "Namespace", namespace))
-    yield from level.start_controllers(plane, data)
+    yield from level.start_controllers(plane, data, wanted.controller_flags)
     # Started last, the garbage collector knows Karmada's kinds at once and not after 30 s.
     yield plane.run_controllers(_CONTROLLERS)
     version = {"karmadaVersion": wanted.version}

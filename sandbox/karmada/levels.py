@@ -16,7 +16,7 @@ from sandbox.processes import Server, free_port, is_free
 class Level(Protocol):
     stand_ins: tuple[str, ...]
 
-    def start_controllers(self, plane: Cluster, data: str) -> Iterator[Server]:
+    def start_controllers(self, plane: Cluster, data: str, flags: list[str]) -> Iterator[Server]:
         """Make a bare API server into Karmada. Yields each server as soon as it is started."""
 
     def start_agent(self, member: Cluster, kubeconfig: Path, flags: list[str], tag: str) -> Server:
@@ -28,15 +28,15 @@ class StandIn:
         "Karmada's controllers: a Python stand-in, on a real API server (or set KARMADA_BIN)",
     )
 
-    def start_controllers(self, plane: Cluster, data: str) -> Iterator[Server]:
+    def start_controllers(self, plane: Cluster, data: str, flags: list[str]) -> Iterator[Server]:
         install_crds(plane.machinery, definitions())
         port = free_port()
-        flags = [
+        own = [
             f"--kubeconfig={plane.machinery_kubeconfig}",
             f"--cert-dir={plane.folder}",
             f"--secure-port={port}",
         ]
-        yield (server := self._start(plane, "controllers", flags, {}))
+        yield (server := self._start(plane, "controllers", own, {}))
         server.wait_until(lambda: not is_free(port))
         policies = ["propagationpolicy", "clusterpropagationpolicy"]
         register_webhooks(plane.machinery, port, [*policies, "overridepolicy"], policies)

@@ -50,7 +50,7 @@ class RealPrograms:
             raise SandboxError(f"KARMADA_BIN is {folder}, which lacks {', '.join(missing)}.")
         self._crd_files = _crd_files()
 
-    def start_controllers(self, plane: Cluster, data: str) -> Iterator[Server]:
+    def start_controllers(self, plane: Cluster, data: str, flags: list[str]) -> Iterator[Server]:
         api, hook_port, aggregated_port = plane.machinery, free_port(), free_port()
         kubeconfig = plane.machinery_kubeconfig
         aggregated = self._start(
@@ -85,10 +85,12 @@ class RealPrograms:
         webhook.wait_until(lambda: not is_free(hook_port))
         register_webhooks(api, hook_port, _MUTATED, _VALIDATED)
         aggregated.wait_until(lambda: any(r["apiVersion"] == _CLUSTER_API for r in api.resources()))
-        yield self._start(plane, "scheduler", *plane.client_flags, *_side_ports())
+        # The rate limits are those that the chart gives, and not the sandbox's.
+        access = [f"--kubeconfig={kubeconfig}", "--leader-elect=false"]
+        yield self._start(plane, "scheduler", *access, *_side_ports())
         # The chart turns this gate off.
         gates = "--feature-gates=PropagateDeps=false"
-        yield self._start(plane, "controller-manager", *plane.client_flags, *_side_ports(), gates)
+        yield self._start(plane, "controller-manager", *access, *_side_ports(), gates, *flags)
 
     def start_agent(self, member: Cluster, kubeconfig: Path, flags: list[str], tag: str) -> Server:
         # After a restart, it would wait 15 s for the last one's lease.

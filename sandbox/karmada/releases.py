@@ -1,5 +1,6 @@
 """Play the kubelet for the chart's pods: run a process for as long as its release exists."""
 
+import json
 import shutil
 import sys
 import threading
@@ -92,6 +93,7 @@ class ControlPlaneRunner:
             return None
         deployment, secret, service = objects
         marks = deployment["metadata"]["annotations"]
+        flags = json.loads(marks[f"{_MARK}/flags"])
         return Installation(
             uid=secret["metadata"]["uid"],
             release=marks[f"{_MARK}/release"],
@@ -101,6 +103,7 @@ class ControlPlaneRunner:
             node_port=service["spec"]["ports"][0].get("nodePort"),
             files={name: decode(text) for name, text in secret["data"].items()},
             pod_annotations=dig(deployment, "spec", "template", "metadata", "annotations") or {},
+            controller_flags=[f"--{name}={value}" for name, value in flags.items()],
         )
 
     def _reconcile(self, _: None) -> None:

@@ -15,20 +15,13 @@ from pathlib import Path
 import pytest
 import yaml
 
-from sandbox.engine import LANGUAGE_HOST
 from sandbox.programs import ensure_programs
 from tests.delivery.services import BOT, pull_request
 from tests.releases.support import editing
+from tests.support.inline_pulumi import program, put_pulumi_in
 from tests.support.objects import container_patch, deployment
-from tests.support.projects import ROOT
 
 STEPS = {"github": ".github/workflows/stack.yml", "azure": "ci/stack.yml"}
-
-
-def program(path, text):
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(f"#!/bin/sh\n{text}\n")
-    path.chmod(0o755)
 
 
 class Runner:
@@ -43,14 +36,7 @@ class Runner:
         program(self.tools / "python", f'exec {shlex.quote(sys.executable)} "$@"')
         for name in ("jq", "curl"):
             (self.tools / name).symlink_to(ensure_programs(name)[name])
-        if not shutil.which(LANGUAGE_HOST):
-            inline = (
-                f'PATH="${{PATH#*tools:}}" exec .venv/bin/python -P {ROOT}/sandbox/inline.py "$@"'
-            )
-            program(
-                self.tools / "pulumi",
-                f'case $1 in up|preview) {inline};; esac; exec {box.bin}/pulumi "$@"',
-            )
+        put_pulumi_in(self.tools, box, ".venv/bin/python")
         # The dependencies are those of the tests, so that no index is asked.
         subprocess.run(
             [sys.executable, "-m", "venv", "--without-pip", folder / ".venv"], check=True

@@ -85,7 +85,7 @@ def test_an_observed_difference_is_reported_and_never_refused(bench):
     bench.run("west", NEXT)
     bench.declare(WEB, mode="observed", on="west east")
     plan = bench.accepted()
-    assert [each.how for each in plan.resources] == ["read"]
+    assert not plan.resources
     assert "web:2" in caused("observed-differs", plan.findings.drift[:1])
     assert "is not in east" in str(plan.findings.drift[1])
 

@@ -40,8 +40,9 @@ Code = Literal[
     "storage-class-dropped", "takeover-moves-pods", "tie", "timed-out", "two-runs",
     "unannounced-restart", "unasked-deletion", "unexplained-step", "unfinished",
     "unknown-aks-setting", "unknown-cluster", "unknown-container", "unknown-karmada", "unknown-key",
-    "unpinned-base", "unreachable", "unreadable-file", "unused-allow", "unwritable-file",
-    "value-not-carried", "volumes-deleted", "would-stall", "wrong-flag", "wrong-kind",
+    "unpinned-base", "unreachable", "unreadable-file", "unsaved-takeover", "unused-allow",
+    "unwritable-file", "value-not-carried", "volumes-deleted", "would-stall", "wrong-flag",
+    "wrong-kind",
 ]  # fmt: skip
 
 DRIFT_CODES: tuple[Code, ...] = (

@@ -10,7 +10,7 @@ from moorage.base.problems import MoorageError
 
 _COMMANDS = (
     *("discover", "promote", "vendor", "set", "accept", "pipeline"),
-    *("check", "render", "review", "status", "schema"),
+    *("check", "render", "review", "up", "status", "schema"),
 )
 
 

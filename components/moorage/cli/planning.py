@@ -1,5 +1,6 @@
 """Give `review` and `status` the config and the state that the program would get."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from moorage.base.findings import Findings
@@ -21,8 +22,10 @@ def plan_target(target: Target, dry_runs: bool, without: str | None = None) -> F
     written = project.read_config(name).data
     full_name = f"{project.name}/{name.rpartition('/')[2]}"
     try:
-        config = engine_config(project.root, name)
-        state = export_state(project.root, name, full_name)
+        # Each call starts Pulumi and derives the stack's key, so they run side by side.
+        with ThreadPoolExecutor(1) as pool:
+            exported = pool.submit(export_state, project.root, name, full_name)
+            config, state = engine_config(project.root, name), exported.result()
     except NoSuchStack:
         if holds_encrypted([written.get(NAMESPACE + key) for key in KEYS]):
             raise

@@ -2,15 +2,16 @@
 
 import os
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import click
 
+from moorage.base.document import Document
 from moorage.base.findings import Findings
 from moorage.base.problems import Refused
 from moorage.cli.options import Target, echo_json, show_values_option, with_target
 from moorage.cli.planning import plan_target
+from moorage.discovery.scaffold import has_only_the_fleet
 from moorage.prepare.approval import verdict_fingerprint
 from moorage.prepare.checkpoints import needs_checkpoints
 from moorage.reports.engine_steps import read_preview, unexplained
@@ -43,32 +44,44 @@ def review(target: Target, preview: Path | None, without: str | None, output: st
     """Tell what `pulumi up` would do to the pods, for a pull request."""
     if preview and without:
         raise click.UsageError("A drill has no preview of Pulumi's. Leave out --preview.")
-    engine = read_preview(preview) if preview else None
+    result = review_target(target, read_preview(preview) if preview else None, without)
+    print_review(result, output)
+    lacks_room = without and any(each.code == "no-room" for each in result.findings.warnings)
+    click.get_current_context().exit(1 if result.findings.refusals or lacks_room else 0)
+
+
+def review_target(
+    target: Target, preview: Document | None = None, without: str | None = None
+) -> Review:
     try:
         plan = plan_target(target, dry_runs=True, without=without)
     except Refused as refusal:
         # An error in the files is a verdict too, and belongs in the pull request.
-        result = Review(target.stack, Findings(refusal.problems))
-    else:
-        findings, workloads, plane = plan.findings, plan.workloads, plan.control_plane
-        if engine and not findings.refusals:
-            state = plan.inputs.last_run.state
-            findings = Findings.of(
-                findings, unexplained(engine, workloads, plane, plan.aks_changes, state)
-            )
-        stages, run = plan.inputs.stack.stages, plan.staged
-        rows = rows_of(workloads, plan.aks_changes, plane.evicting_taints, stages, run)
-        approvable = None if findings.refusals else verdict_fingerprint(plan)
-        result = Review(target.stack, findings, rows, plane.notes, workloads, approvable)
-        result = replace(result, needs_checkpoints=needs_checkpoints(plan))
-        if run:
-            notes, rollout = stage_notes(stages, run), stages_as_json(stages, run)
-            result = replace(result, stage_notes=notes, rollout=rollout)
+        return Review(target.stack, Findings(refusal.problems))
+    findings, workloads, plane = plan.findings, plan.workloads, plan.control_plane
+    if preview and not findings.refusals:
+        state = plan.inputs.last_run.state
+        findings = Findings.of(
+            findings, unexplained(preview, workloads, plane, plan.aks_changes, state)
+        )
+    stages, run = plan.inputs.stack.stages, plan.staged
+    return Review(
+        target.stack,
+        findings,
+        rows_of(workloads, plan.aks_changes, plane.evicting_taints, stages, run),
+        plane.notes,
+        workloads,
+        None if findings.refusals else verdict_fingerprint(plan),
+        stage_notes=stage_notes(stages, run) if run else (),
+        rollout=stages_as_json(stages, run) if run else None,
+        needs_checkpoints=needs_checkpoints(plan) or not has_only_the_fleet(target.project.root),
+    )
+
+
+def print_review(result: Review, output: str | None = None) -> None:
     if output == "json":
         echo_json(as_json(result))
     elif output == "text" or (output is None and sys.stdout.isatty()):
         click.echo(as_terminal_text(result), color=False if os.environ.get("NO_COLOR") else None)
     else:
         click.echo(as_markdown(result))
-    lacks_room = without and any(each.code == "no-room" for each in result.findings.warnings)
-    click.get_current_context().exit(1 if result.findings.refusals or lacks_room else 0)

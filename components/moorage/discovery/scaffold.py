@@ -10,6 +10,7 @@ from moorage.base.stack_state import LEAST_PULUMI
 from moorage.base.yaml_output import as_yaml
 from moorage.discovery.editing import Draft
 from moorage.discovery.own_wheel import wheel, wheel_path
+from moorage.load.project import Project
 
 REQUIREMENTS = Path("requirements.txt")
 _NO_SOURCE = "# `moorage discover` writes here where moorage is installed from."
@@ -69,6 +70,13 @@ def project_files(root: Path) -> dict[Path, str | bytes]:
         files |= {} if origin.get("url") else {wheel_path(): wheel()}
         files[REQUIREMENTS] = with_requirement(written, line)
     return files
+
+
+def has_only_the_fleet(root: Path) -> bool:
+    """Whether Pulumi would run the program that `discover` writes, and so no other resource."""
+    program = root / "__main__.py"
+    words = program.read_bytes().split() if program.is_file() else []
+    return words == _PROGRAM.encode().split() and not Project.at(root).main
 
 
 def template_files() -> dict[Path, str]:

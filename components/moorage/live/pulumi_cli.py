@@ -1,9 +1,12 @@
-"""Read a stack's state and secret config through the `pulumi` command, outside a program."""
+"""The `pulumi` command: read a stack's state and secret config, or hand over to it."""
 
 import json
+import os
+import signal
 import subprocess
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from moorage.base.problems import CannotRun, Problem
 from moorage.base.secrecy import EngineValue
@@ -41,6 +44,33 @@ def engine_config(root: Path, stack: str) -> dict[str, EngineValue]:
     }
 
 
+def become_pulumi(root: Path, stack: str, words: Sequence[str], env: Mapping[str, str]) -> NoReturn:
+    """Replace this process, so that Ctrl-C and a pipeline's signals reach the engine."""
+    try:
+        os.chdir(root)
+        os.execvpe("pulumi", ["pulumi", *words, f"--stack={stack}"], env)
+    except OSError as error:
+        raise _cannot_run(stack, words, error) from None
+
+
+def run_pulumi(root: Path, stack: str, words: Sequence[str], env: Mapping[str, str]) -> int:
+    """Run it on this terminal, and return its exit code. It decides how to end after a signal."""
+    try:
+        child = subprocess.Popen(["pulumi", *words, f"--stack={stack}"], cwd=root, env=env)
+    except OSError as error:
+        raise _cannot_run(stack, words, error) from None
+    # A terminal sends Ctrl-C to both, and Pulumi takes a second one as an order to stop unsaved.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    signal.signal(signal.SIGTERM, lambda *_: child.terminate())
+    return child.wait()
+
+
+def _cannot_run(stack: str, words: Sequence[str], error: Exception) -> CannotRun:
+    message = f"Cannot run `pulumi {' '.join(words)}`: {getattr(error, 'strerror', 'it hangs')}."
+    fix = "Put Pulumi on PATH, and log in to its backend."
+    return CannotRun(Problem("pulumi-failed", stack, None, message, fix))
+
+
 def _pulumi(root: Path, stack: str, *words: str) -> Any:
     line = ["pulumi", *words, "--show-secrets", f"--stack={stack}", "--non-interactive"]
     try:
@@ -48,18 +78,7 @@ def _pulumi(root: Path, stack: str, *words: str) -> Any:
             line, cwd=root, capture_output=True, encoding="utf-8", check=False, timeout=_SECONDS
         )
     except (OSError, subprocess.TimeoutExpired) as error:
-        message = (
-            f"Cannot run `pulumi {' '.join(words)}`: {getattr(error, 'strerror', 'it hangs')}."
-        )
-        raise CannotRun(
-            Problem(
-                "pulumi-failed",
-                stack,
-                None,
-                message,
-                "Put Pulumi on PATH, and log in to its backend.",
-            )
-        ) from None
+        raise _cannot_run(stack, words, error) from None
     if done.returncode:
         failure = NoSuchStack if "no stack named" in done.stderr else CannotRun
         message = f"Cannot read the stack {stack}: {done.stderr.strip().removeprefix('error: ')}."

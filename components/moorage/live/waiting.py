@@ -7,6 +7,7 @@ from moorage.base.problems import CannotRun, Problem
 
 _REPORT_EVERY_SECONDS = 15
 _SHOWN = 10
+_FIRST_PAUSE = 0.2
 
 
 def wait_until(
@@ -18,7 +19,7 @@ def wait_until(
 ) -> None:
     """Poll until `pending` lists nothing. A cluster that cannot be read counts as pending."""
     started = reported = time.monotonic()
-    pause, most = 0.2, 0
+    pause, most = _FIRST_PAUSE, 0
     while True:
         try:
             waiting = pending()
@@ -37,5 +38,8 @@ def wait_until(
             done = f"{most - len(waiting)} of {most} done, " if most > 1 else ""
             report(f"Waiting for {what} ({done}{now - started:.0f} of {seconds:g} s): {listed}")
             reported = now
-        time.sleep(pause)
+        # Where things get done, look again when the rest should be.
+        done_so_far = most - len(waiting)
+        left = (now - started) * len(waiting) / done_so_far if done_so_far else pause
+        time.sleep(min(pause, max(left, _FIRST_PAUSE)))
         pause = min(pause * 1.3, 2)

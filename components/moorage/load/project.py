@@ -24,6 +24,8 @@ class Project:
     name: str = ""
     defaults: dict[str, Document] = field(default_factory=dict, repr=False, compare=False)
     """The keys that Pulumi.yaml gives to each stack which lacks them."""
+    main: str = ""
+    """Where the program is, if not in the root."""
 
     @classmethod
     def at(cls, root: Path) -> "Project":
@@ -33,7 +35,8 @@ class Project:
                 document = read_document(root / name, name)
                 data = document.data
                 folder = Path(str(dig(data, "stackConfigDir") or "."))
-                return cls(root, folder, str(dig(data, "name")), _defaults(document))
+                main = str(dig(data, "main") or "")
+                return cls(root, folder, str(dig(data, "name")), _defaults(document), main)
         return cls(root, Path("stacks"))
 
     @property

@@ -14,6 +14,8 @@ from moorage.plan.workloads.steps import Step
 from moorage.prepare.fleet import FleetPlan
 
 EXPECT = "MOORAGE_EXPECT"
+NO_CHANGE = fingerprint([[], [], [], []], 12)
+"""The fingerprint of a verdict with nothing in it."""
 
 
 def verdict_fingerprint(plan: FleetPlan) -> str:

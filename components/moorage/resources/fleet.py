@@ -18,6 +18,7 @@ from moorage.load.stack_reader import load_with_engine, stack_from_arguments
 from moorage.model.stack import Stack
 from moorage.plan import resource_names
 from moorage.prepare.approval import guard_expected
+from moorage.prepare.checkpoints import slow_run_note
 from moorage.prepare.fleet import FleetPlan, plan_fleet
 from moorage.reports.preview import verdict_text
 from moorage.resources.actions import Dependency
@@ -100,6 +101,7 @@ class Fleet(pulumi.ComponentResource):
                 stack.stages,
                 plan.staged,
             ),
+            slow_run_note(plan),
         )
         self._register(plan, azure)
 

@@ -40,6 +40,7 @@ metadata:
   annotations:
     sandbox.moorage.dev/release: {{ $name }}
     sandbox.moorage.dev/version: {{ quote .Values.karmadaImageVersion }}
+    sandbox.moorage.dev/flags: {{ toJson .Values.controllerManager.extraCommandArgs | quote }}
     sandbox.moorage.dev/system-namespace: {{ .Values.systemNamespace }}
 spec:
   replicas: {{ int .Values.apiServer.replicaCount }}

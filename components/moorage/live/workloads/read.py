@@ -17,6 +17,7 @@ from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.causes import is_about_nodes
 from moorage.plan.workloads.facts import ClusterFacts, Facts, binding_of
 from moorage.plan.workloads.last_run import LastRun
+from moorage.plan.workloads.ownership import is_forgotten
 from moorage.plan.workloads.planner import busy_clusters
 from moorage.plan.workloads.steps import WRITING, Plan
 
@@ -118,17 +119,25 @@ def read_declared(
     stack: Stack, last_run: LastRun, kubeconfigs: Mapping[str, Json | None]
 ) -> tuple[dict[str, Client], dict[str, ClusterFacts]]:
     """Connect to each cluster that has workloads, and read what the plan's first half needs."""
-    kinds, clients = _declared_kinds(stack, last_run), {}
+    kinds = _declared_kinds(stack, last_run)
+    clients: dict[str, Client] = {}
 
     def read(name: str) -> ClusterFacts:
         if (access := kubeconfigs[name]) is None:
             return ClusterFacts()
         place = stack.at("controlPlane") if name == CONTROL_PLANE else stack.at("clusters", name)
-        client = clients[name] = Client(access, name, place)
+        client = clients[name] = clients.get(name) or Client(access, name, place)
         client.require_kubernetes()
         return read_kinds(client, kinds[name])
 
-    return clients, in_parallel(kinds, read)
+    found = in_parallel(kinds, read)
+    copies = (each.objects for name, each in found.items() if name != CONTROL_PLANE)
+    # Only the control plane can tell a killed takeover from marks that Karmada left behind.
+    if marked := [r for own in copies for r in own if is_forgotten(stack, last_run, own[r])]:
+        for kind, namespaces in kinds_of(marked).items():
+            kinds.setdefault(CONTROL_PLANE, {}).setdefault(kind, set()).update(namespaces)
+        found[CONTROL_PLANE] = read(CONTROL_PLANE)
+    return clients, found
 
 
 def with_surroundings(facts: Facts, plan: Plan, clients: Mapping[str, Client]) -> Facts:

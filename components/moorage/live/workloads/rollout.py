@@ -100,10 +100,7 @@ class Rollout:
         if binding is None or not _follows(binding["spec"], self.plan.placements[ref]):
             self._nudge(ref)
             return "Karmada has not applied its policy yet"
-        if (
-            dig(binding, "status", "schedulerObservedGeneration")
-            == binding["metadata"]["generation"]
-        ):
+        if is_scheduled(binding):
             return None
         conditions = maps_at(binding, "status", "conditions")
         failed = (c for c in conditions if (c["type"], c["status"]) == ("Scheduled", "False"))
@@ -145,6 +142,16 @@ class Rollout:
         ):
             return behind[0].describe()
         return unsettled(live) if step.must_be_ready or step.action == "drain" else None
+
+
+def is_scheduled(binding: Json) -> bool:
+    """Whether the scheduler has decided on what the binding asks for now."""
+    seen = dig(binding, "status", "schedulerObservedGeneration")
+    generation = binding["metadata"]["generation"]
+    # A binding starts without clusters, so its one edit is then the scheduler's own. The scheduler
+    # notes that only after all other new bindings, at a rate that the chart cannot raise.
+    own_edit = (seen, generation) == (1, 2) and bool(binding["spec"].get("clusters"))
+    return seen == generation or own_edit
 
 
 def _divided(step: Step) -> bool:

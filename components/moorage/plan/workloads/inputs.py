@@ -22,8 +22,7 @@ class Inputs:
 
     @property
     def stack_name(self) -> str:
-        """What this stack signs its writes with. It outlasts `pulumi stack rename`."""
-        return self.last_run.record.stack or self.last_run.state.name
+        return self.last_run.stack_name
 
     @cached_property
     def autoscaled(self) -> frozenset[Ref]:

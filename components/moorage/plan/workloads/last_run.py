@@ -51,6 +51,11 @@ class LastRun:
     def record(self) -> Record:
         return Record.from_state(self.state)
 
+    @property
+    def stack_name(self) -> str:
+        """What this stack signs its writes with. It outlasts `pulumi stack rename`."""
+        return self.record.stack or self.state.name
+
     @cached_property
     def barriers(self) -> list[Barrier]:
         """Oldest first. There are several only after a run that was cut short."""

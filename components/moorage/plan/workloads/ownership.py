@@ -6,8 +6,10 @@ from moorage.base.findings import Finding
 from moorage.base.problems import Json, Place, Problem, warning
 from moorage.kube import marks
 from moorage.kube.objects import Ref, annotations, labels, with_metadata
-from moorage.model.stack import Declared
+from moorage.model.stack import Declared, Stack
+from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.inputs import Inputs
+from moorage.plan.workloads.last_run import LastRun
 from moorage.plan.workloads.steps import WRITING, CopyStep, Step
 
 _FIX = "Keep it in one of the two stacks."
@@ -55,6 +57,32 @@ def guard_plane_owner(
     other = annotations(live).get(marks.FEDERATED_BY_STACK, inputs.stack_name)
     if live and other != inputs.stack_name:
         yield _refusal(Ref.of(live), "the control plane", other, place, user)
+
+
+def is_forgotten(stack: Stack, last_run: LastRun, live: Json) -> bool:
+    """Whether this stack federated an object, and neither its state nor its files say so."""
+    if (signer := annotations(live).get(marks.FEDERATED_BY_STACK)) is None:
+        return False
+    declared = stack.objects.get(ref := Ref.of(live))
+    wanted = declared is not None and declared.mode == "federated"
+    return signer == last_run.stack_name and not (wanted or last_run.has_template(ref))
+
+
+def guard_forgotten_templates(inputs: Inputs) -> Iterator[Problem]:
+    """Refuse to leave an object with Karmada after a killed takeover. No run would let it go."""
+    stack, last_run = inputs.stack, inputs.last_run
+    known = {
+        *stack.objects,
+        *(ref for name, ref in last_run.record.copies if name != CONTROL_PLANE),
+    }
+    for ref in sorted(known & inputs.facts.plane.objects.keys()):
+        if is_forgotten(stack, last_run, inputs.facts.plane.objects[ref]):
+            place = stack.objects[ref].workload.entry.at() if ref in stack.objects else None
+            message = f"A run handed {ref} to Karmada, and was killed before it saved that."
+            fix = "Finish it: run `up` once with `mode: federated`. Then make this change."
+            yield Problem(
+                "unsaved-takeover", str(ref), place or stack.at("workloads"), message, fix
+            )
 
 
 def _refusal(ref: Ref, where: str, other: str, place: Place, user: Declared | None) -> Finding:

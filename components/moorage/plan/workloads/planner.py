@@ -33,7 +33,7 @@ from moorage.plan.workloads.hidden_edits import guard_hidden_edits
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.leaving_drift import as_warnings, left_alone, workloads_at_rest
 from moorage.plan.workloads.moves import guard_holds, in_order, move_writes, transition_of
-from moorage.plan.workloads.ownership import guard_copy_owner
+from moorage.plan.workloads.ownership import guard_copy_owner, guard_forgotten_templates
 from moorage.plan.workloads.pod_effects import guard_outage, with_verdict
 from moorage.plan.workloads.progress import record_copies, resumed, with_intents
 from moorage.plan.workloads.record import Record
@@ -57,7 +57,7 @@ from moorage.plan.workloads.steps import (
 )
 from moorage.plan.workloads.surroundings import Surroundings
 from moorage.plan.workloads.templates_and_policies import PlaneObject, is_written, plan_plane_object
-from moorage.plan.workloads.tracking import track
+from moorage.plan.workloads.tracking import stored_reads, track
 from moorage.plan.workloads.wanted import Wanted, guard_wanted, resolve
 
 _LISTED_WRITES = 50
@@ -98,6 +98,7 @@ def draft(inputs: Inputs) -> Plan:
             guard_deletable(inputs, wanted),
             guard_removals(inputs, removals.steps),
             guard_modes(inputs, whole),
+            guard_forgotten_templates(inputs),
         ),
         plan_barrier(inputs, shared, federated) if federated else None,
         {r: held[r] for r in held if held[r] or not placements[r]["preserveResourcesOnDeletion"]},
@@ -184,16 +185,18 @@ def finish(inputs: Inputs, plan: Plan) -> Plan:
         _not_checked(inputs.stack, [step for step in steps if not step.quiet]),
     )
     writes = (*plan.writes, *missing_namespaces(inputs, steps))
+    before = inputs.last_run.record
+    intents = with_intents(plan.record.copies, steps, inputs.evacuating)
+    record = before.followed_by(intents, _in_words(writes), inputs.stack_name)
+    # A read costs two saves of the state in every run. They go with the first change.
+    reads = stored_reads(inputs, steps) if record.copies == before.copies else ()
     return replace(
         plan,
         steps=steps,
+        resources=(*plan.resources, *reads),
         writes=writes,
         releases=releases,
-        record=inputs.last_run.record.followed_by(
-            with_intents(plan.record.copies, steps, inputs.evacuating),
-            _in_words(writes),
-            inputs.stack_name,
-        ),
+        record=record,
         findings=Findings.of(findings, _unused_words(inputs.stack, findings)),
     )
 

@@ -1,5 +1,6 @@
 """How Pulumi tracks each copy in a member, and which writes moorage has to send itself."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from moorage.base.problems import Json
@@ -13,12 +14,13 @@ from moorage.kube.mutability import hidden_from_provider, touches
 from moorage.kube.objects import Ref, annotations, with_metadata
 from moorage.kube.patching import merge, patch_between
 from moorage.kube.stored_defaults import with_stored_defaults
+from moorage.plan import resource_names
 from moorage.plan.workloads.controlled import controlled
 from moorage.plan.workloads.drift import aligned, is_drained
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.ownership import signed_copy
 from moorage.plan.workloads.provenance import needs_sealing
-from moorage.plan.workloads.steps import CopyStep, How, ObjectPlan, Tracking, Write
+from moorage.plan.workloads.steps import CopyStep, How, ObjectPlan, Step, Tracking, Write
 
 
 def track(inputs: Inputs, step: CopyStep) -> ObjectPlan:
@@ -49,8 +51,7 @@ def track(inputs: Inputs, step: CopyStep) -> ObjectPlan:
         # Pulumi would put its last-applied annotation, which holds the values, into state in clear.
         return ObjectPlan(writes=own_write(inputs, step))
     if step.mode == "observed":
-        own = Tracking(step.cluster, step.ref, "read", step.target, sealed=needs_sealing(step))
-        return ObjectPlan(resources=[own] if live else ())
+        return ObjectPlan()
     if step.action == "hold" or step.left:
         kept = ObjectPlan() if stored is None else resource("keep", step.target)
         scales = step.left and step.action == "update"
@@ -80,6 +81,14 @@ def track(inputs: Inputs, step: CopyStep) -> ObjectPlan:
     direct = not exact or any(touches(hidden, each) for each in step.changes)
     own_count = ("spec.replicas",) if step.autoscaled and not is_drained(live) else ()
     return resource("write", _for_writing(inputs, step), *hidden, *own_count, direct=direct)
+
+
+def stored_reads(inputs: Inputs, steps: Iterable[Step]) -> Iterator[Tracking]:
+    """The observed copies that format 1 stored as reads. Dropping one is a step in the preview."""
+    for step in steps:
+        stored = resource_names.read(step.cluster, step.ref) in inputs.last_run.state.entries
+        if isinstance(step, CopyStep) and step.mode == "observed" and step.live and stored:
+            yield Tracking(step.cluster, step.ref, "read", step.target, sealed=needs_sealing(step))
 
 
 def _shared_with_controllers(step: CopyStep) -> list[str]:

@@ -1,0 +1,87 @@
+"""`moorage up`: what it hands to Pulumi, and what it keeps from it."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from moorage.discovery.scaffold import has_only_the_fleet
+from tests.support.codes import caused
+from tests.support.inline_pulumi import program, put_pulumi_in
+from tests.support.objects import changed, config_map, container_patch, deployment
+
+
+@pytest.fixture
+def up(box, plain, tmp_path):
+    """Runs the command, and returns what it printed and how it started each `pulumi up`."""
+    tools, log = tmp_path / "tools", tmp_path / "log"
+    put_pulumi_in(tools, box, sys.executable)
+    noted = f'[ "$1" != up ] || echo "skip=$PULUMI_SKIP_CHECKPOINTS" >> {log}'
+    program(tmp_path / "spy/pulumi", f'{noted}; PATH="${{PATH#*:}}" exec pulumi "$@"')
+    path = os.pathsep.join([str(tmp_path / "spy"), str(tools), box.env["PATH"]])
+    plain.encrypted("so that the stack file keeps its salt")
+
+    def run(*flags, code=0, answer=None, **env):
+        plain.save()
+        log.write_text("")
+        typing, terminal = os.openpty()
+        os.write(typing, f"{answer}\n".encode())
+        done = subprocess.run(
+            ["moorage", "up", *flags],
+            cwd=plain.folder,
+            env=box.env | {"PATH": path, **env},
+            stdin=terminal if answer else subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        os.close(typing)
+        os.close(terminal)
+        assert done.returncode == code, done.stdout + done.stderr
+        return done.stdout + done.stderr, log.read_text().split()
+
+    return run
+
+
+def test_it_asks_and_keeps_the_checkpoints_of_an_edit(box, plain, place, up):
+    web = deployment("web", place.namespace)
+    place.start(web, on=["west"])
+    place.settle()
+    plain.declare("web", web, on=["west"])
+    assert "--yes" in caused("wrong-flag", up(code=2)[0])
+    said, runs = up(answer="n", code=1)
+    assert ("adopted as it runs" in said, runs) == (True, [])
+    assert up(answer="y")[1] == ["skip=true"]
+
+    plain.manifests["web"] = [changed(web, image="web:2")]
+    said, runs = up("--yes", PULUMI_SKIP_CHECKPOINTS="true")
+    assert ("2 restarted" in said, runs) == (True, ["skip="])
+    box.cluster("west").patch(web, container_patch("web", image="web:by-hand"))
+    said, runs = up("--yes", code=1)
+    assert ("BLOCKED" in said, runs) == (True, [])
+
+
+def test_a_large_import_leaves_nothing_for_the_next_run_to_store(plain, place, up):
+    bodies = [config_map(f"settings-{number}", place.namespace) for number in range(200)]
+    place.start(*bodies, on=["west"])
+    plain.declare("settings", *bodies, on=["west"])
+    before = place.writes()
+    assert up("--yes")[1] == ["skip=true"] * 2
+    resources = json.loads(plain.state)["checkpoint"]["latest"]["resources"]
+    assert sum(each["type"].endswith(":ConfigMap") for each in resources) == len(bodies)
+    assert ([each for each in resources if "importID" in each], place.writes()) == ([], before)
+
+
+def test_a_program_with_other_resources_keeps_its_checkpoints(folder):
+    folder.discover(west=[deployment("web", "shop")])
+    written = folder.read("__main__.py")
+    assert has_only_the_fleet(folder.root)
+    (folder.root / "__main__.py").write_bytes(written.replace("\n", "\r\n").encode())
+    assert has_only_the_fleet(folder.root)
+    folder.write("__main__.py", f'{written}pulumi.Stash("other", input=1)\n')
+    assert not has_only_the_fleet(folder.root)
+    folder.write("__main__.py", written)
+    folder.write("Pulumi.yaml", f"{folder.read('Pulumi.yaml')}main: elsewhere\n")
+    assert not has_only_the_fleet(folder.root)
