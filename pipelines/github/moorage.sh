@@ -112,7 +112,6 @@ drill() {
   local failed=0 clusters
   clusters=$(moorage check --stack "$STACK" --format json | jq --raw-output '[.replicas[].clusters[]] | unique[]')
   for cluster in $clusters; do
-    echo "Without $cluster:"
     moorage review --stack "$STACK" --format markdown --without "$cluster" || failed=1
   done
   return "$failed"

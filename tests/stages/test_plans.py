@@ -97,6 +97,15 @@ def test_a_workload_without_a_real_canary_is_a_warning(bench, on, said):
     assert said in caused("no-canary", bench.stack().warnings)
 
 
+@pytest.mark.parametrize("key", ["skip", "evacuate"])
+def test_a_canary_that_is_out_is_one_warning_and_blames_no_placement(bench, key):
+    bench.config["moorage:stages"], bench.clusters["edge"][key] = [CANARY], True
+    for name in ("web", "api"):
+        bench.declare(deployment(name), key=name, weights={"edge": 1, "west": 1})
+    (found,) = (each for each in bench.stack().warnings if each.code == "no-canary")
+    assert "is skipped or evacuated" in found.message
+
+
 def test_what_a_document_can_change_everywhere_is_not_staged_silently(bench):
     bench.config["moorage:stages"], web = [CANARY], deployment("web")
     entry = bench.declare(web, on="edge west", mode="federated")

@@ -96,4 +96,4 @@ def discover(
     click.echo(discovery_text(outcome, verbose))
     warn(outcome.warnings)
     if outcome.files:
-        progress(f"Wrote {len(outcome.files)} files. Next: pulumi preview --stack {target.stack}")
+        progress(f"Wrote {len(outcome.files)} files. Next: moorage review --stack {target.stack}")

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -45,6 +46,8 @@ def review(target: Target, preview: Path | None, without: str | None, output: st
     if preview and without:
         raise click.UsageError("A drill has no preview of Pulumi's. Leave out --preview.")
     result = review_target(target, read_preview(preview) if preview else None, without)
+    if without and output != "json":
+        result = replace(result, stack=f"{target.stack} without {without}")
     print_review(result, output)
     lacks_room = without and any(each.code == "no-room" for each in result.findings.warnings)
     click.get_current_context().exit(1 if result.findings.refusals or lacks_room else 0)
@@ -78,7 +81,7 @@ def review_target(
     )
 
 
-def print_review(result: Review, output: str | None = None) -> None:
+def print_review(result: Review, output: str | None) -> None:
     if output == "json":
         echo_json(as_json(result))
     elif output == "text" or (output is None and sys.stdout.isatty()):

@@ -31,7 +31,7 @@ def up(target: Target, yes: bool) -> None:
         progress("The program may have resources that no verdict covers, so Pulumi runs as usual.")
         become_pulumi(root, target.stack, ["up", *(_AT_ONCE if yes else ())], env)
     result = review_target(target)
-    print_review(result)
+    print_review(result, "text")
     if not result.fingerprint:
         click.get_current_context().exit(1)
     if not yes:

@@ -15,9 +15,16 @@ def judge_stages(stack: Stack) -> Iterator[Problem]:
     for each in stack.objects.values() if stack.stages else ():
         if each.is_staged:
             by_workload[each.workload.key].append(each)
+    if not by_workload:
+        return
+    first = stack.stages.order[0]
+    is_out = [stack.clusters[n].skip or stack.clusters[n].evacuate for n in first.clusters]
+    if passed_over := bool(is_out) and all(is_out):
+        message = f"All of {first.name} is skipped or evacuated, so it tries no new change."
+        yield warning("no-canary", first.name, stack.at("stages", 0), message)
     for objects in by_workload.values():
         yield from _beyond_reach(stack, objects)
-        yield from _without_canary(stack, objects)
+        yield from () if passed_over else _without_canary(stack, objects)
 
 
 def _beyond_reach(stack: Stack, objects: list[Declared]) -> Iterator[Problem]:
