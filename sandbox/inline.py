@@ -10,7 +10,9 @@ import runpy
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,8 @@ from pulumi.automation._server import LanguageServer
 from pulumi.runtime._grpc_settings import _GRPC_CHANNEL_OPTIONS
 from pulumi.runtime.proto import language_pb2, language_pb2_grpc
 from pulumi.runtime.settings import SETTINGS
+
+_IMPORTED = threading.Event()
 
 
 class ProjectServer(LanguageServer):
@@ -29,6 +33,7 @@ class ProjectServer(LanguageServer):
 
 
 def run_project() -> None:
+    _IMPORTED.wait()
     root = str(Path.cwd())
     SETTINGS.root_directory = root
     sys.path.insert(0, root)
@@ -43,7 +48,13 @@ def main() -> None:
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()
     command = ["pulumi", *sys.argv[1:], f"--client=127.0.0.1:{port}", "--exec-kind=auto.inline"]
-    code = subprocess.run(command, check=False).returncode
+    engine = subprocess.Popen(command)
+    try:
+        # Most projects need it, and the engine takes as long to start.
+        import_module("moorage.resources.fleet")
+    finally:
+        _IMPORTED.set()
+    code = engine.wait()
     sys.stdout.flush()
     sys.stderr.flush()
     # A program that is still waiting for something must not outlive the engine.

@@ -26,9 +26,9 @@ spec:
       - {key: .metadata.deletionTimestamp, operator: DoesNotExist}
       - {key: .status.phase, operator: In, values: [Pending]}
   delay:
-    durationMilliseconds: 1000
+    durationMilliseconds: 500
     durationFrom:
-      expressionFrom: 'if any(.spec.containers[]; .image | contains("slow-start")) then "6s" else "1s" end'
+      expressionFrom: 'if any(.spec.containers[]; .image | contains("slow-start")) then "6s" else "500ms" end'
   next:
     statusTemplate: |
       {{ $ready := true }}
