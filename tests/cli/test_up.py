@@ -4,6 +4,8 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +13,15 @@ from moorage.discovery.scaffold import has_only_the_fleet
 from tests.support.codes import caused
 from tests.support.inline_pulumi import program, put_pulumi_in
 from tests.support.objects import changed, config_map, container_patch, deployment
+
+
+@contextmanager
+def terminal_with(typed):
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, f"{typed}\n".encode())
+    yield terminal
+    os.close(keyboard)
+    os.close(terminal)
 
 
 @pytest.fixture
@@ -26,19 +37,16 @@ def up(box, plain, tmp_path):
     def run(*flags, code=0, answer=None, **env):
         plain.save()
         log.write_text("")
-        typing, terminal = os.openpty()
-        os.write(typing, f"{answer}\n".encode())
-        done = subprocess.run(
-            ["moorage", "up", *flags],
-            cwd=plain.folder,
-            env=box.env | {"PATH": path, **env},
-            stdin=terminal if answer else subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        os.close(typing)
-        os.close(terminal)
+        with terminal_with(answer) as terminal:
+            done = subprocess.run(
+                ["moorage", "up", *flags],
+                cwd=plain.folder,
+                env=box.env | {"PATH": path, **env},
+                stdin=terminal if answer else subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                check=False,
+            )
         assert done.returncode == code, done.stdout + done.stderr
         return done.stdout + done.stderr, log.read_text().split()
 
@@ -85,3 +93,21 @@ def test_a_program_with_other_resources_keeps_its_checkpoints(folder):
     folder.write("__main__.py", written)
     folder.write("Pulumi.yaml", f"{folder.read('Pulumi.yaml')}main: elsewhere\n")
     assert not has_only_the_fleet(folder.root)
+
+
+@pytest.mark.parametrize(("answers", "flags"), [(True, " --yes --skip-preview"), (False, "")])
+def test_such_a_program_is_left_to_pulumi(folder, tmp_path, answers, flags):
+    folder.discover(west=[deployment("web", "shop")])
+    folder.write("__main__.py", "import pulumi\n")
+    program(tmp_path / "tools/pulumi", 'echo "$* skip=$PULUMI_SKIP_CHECKPOINTS"; exit 7')
+    with terminal_with("") as terminal:
+        done = subprocess.run(
+            [Path(sys.executable).with_name("moorage"), "up", *["--yes"] * answers],
+            cwd=folder.root,
+            env={"PATH": str(tmp_path / "tools")},
+            stdin=terminal,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+    assert (done.returncode, done.stdout) == (7, f"up{flags} --stack=dev skip=\n")

@@ -1,11 +1,14 @@
 """Which runs may save their state once, and what the run after a killed one finds."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from moorage.kube.objects import Ref
 from moorage.live.workloads.rollout import is_scheduled
 from moorage.plan import resource_names
-from moorage.prepare.checkpoints import only_takes_what_runs
+from moorage.prepare.checkpoints import SKIP_CHECKPOINTS, only_takes_what_runs, slow_run_note
+from moorage.prepare.fleet import FleetPlan
 from tests.support.objects import changed, config_map, deployment
 
 WEB, SETTINGS = deployment("web", "shop"), config_map("settings", "shop")
@@ -104,3 +107,22 @@ def test_only_the_schedulers_own_first_edit_is_not_waited_for(
         "status": {"schedulerObservedGeneration": seen},
     }
     assert is_scheduled(binding) == scheduled
+
+
+@pytest.mark.parametrize(
+    ("count", "live", "skips", "said"),
+    [
+        (200, True, "", True),
+        (199, True, "", False),
+        (200, True, "true", False),
+        (200, False, "", False),
+    ],
+)
+def test_a_plain_run_says_when_it_could_be_faster(bench, monkeypatch, count, live, skips, said):
+    bodies = [config_map(f"settings-{number}", "shop") for number in range(count)]
+    bench.run("west", *bodies * live)
+    bench.declare(*bodies)
+    monkeypatch.setenv(SKIP_CHECKPOINTS, skips)
+    plane = SimpleNamespace(install=None, notes=())
+    plan = FleetPlan(None, {}, (), plane, bench.accepted(), None, {}, {})
+    assert ("`moorage up`" in slow_run_note(plan)) == said
