@@ -1,5 +1,7 @@
 """A member that changes or vanishes, and a state that is lost."""
 
+import pytest
+
 from tests.karmada.scenes import running_fleet
 from tests.support.codes import caused
 from tests.support.line import Line
@@ -52,6 +54,7 @@ def test_a_change_during_the_run_and_a_lost_state(box, own_karmada, place, tmp_p
     assert (place.identity(), place.marked()) == (before, [])
 
 
+@pytest.mark.long
 def test_skipped_members_are_left_as_they_are(box, own_karmada, place, tmp_path):
     joins = {"west": "push", "east": "pull", "edge": "push"}
     project = running_fleet(box, place, tmp_path / "fleet", joins)

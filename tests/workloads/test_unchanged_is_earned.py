@@ -26,7 +26,12 @@ OF_EACH_KIND = 4
 
 @pytest.mark.parametrize(
     ("mode", "webhook"),
-    [("managed", False), ("managed", True), ("federated", False), ("federated", True)],
+    [
+        ("managed", False),
+        pytest.param("managed", True, marks=pytest.mark.long),
+        pytest.param("federated", False, marks=pytest.mark.long),
+        ("federated", True),
+    ],
 )
 def test_unchanged_means_that_no_pod_starts_or_stops(fleet, place, box, request, mode, webhook):
     west, ns = box.cluster("west"), place.namespace
