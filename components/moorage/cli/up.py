@@ -13,7 +13,7 @@ from moorage.live.pulumi_cli import become_pulumi, run_pulumi
 from moorage.prepare.approval import EXPECT, NO_CHANGE
 from moorage.prepare.checkpoints import SKIP_CHECKPOINTS, imports_many
 
-# The provider sends 50 requests a second. Go's default would spend half of an import on garbage.
+# The provider sends 50 requests a second. It also parses its schema anew for each import.
 _UNLESS_SET = {"PULUMI_K8S_CLIENT_QPS": "200", "PULUMI_K8S_CLIENT_BURST": "400", "GOGC": "400"}
 _AT_ONCE = ("--yes", "--skip-preview")
 
