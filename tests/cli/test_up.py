@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from moorage.discovery.scaffold import has_only_the_fleet
+from moorage.load.project import Project
 from tests.support.codes import caused
 from tests.support.inline_pulumi import program, put_pulumi_in
 from tests.support.objects import changed, config_map, container_patch, deployment
@@ -85,14 +86,14 @@ def test_a_large_import_leaves_nothing_for_the_next_run_to_store(plain, place, u
 def test_a_program_with_other_resources_keeps_its_checkpoints(folder):
     folder.discover(west=[deployment("web", "shop")])
     written = folder.read("__main__.py")
-    assert has_only_the_fleet(folder.root)
+    assert has_only_the_fleet(Project.at(folder.root))
     (folder.root / "__main__.py").write_bytes(written.replace("\n", "\r\n").encode())
-    assert has_only_the_fleet(folder.root)
+    assert has_only_the_fleet(Project.at(folder.root))
     folder.write("__main__.py", f'{written}pulumi.Stash("other", input=1)\n')
-    assert not has_only_the_fleet(folder.root)
+    assert not has_only_the_fleet(Project.at(folder.root))
     folder.write("__main__.py", written)
     folder.write("Pulumi.yaml", f"{folder.read('Pulumi.yaml')}main: elsewhere\n")
-    assert not has_only_the_fleet(folder.root)
+    assert not has_only_the_fleet(Project.at(folder.root))
 
 
 @pytest.mark.parametrize(("answers", "flags"), [(True, " --yes --skip-preview"), (False, "")])

@@ -1,6 +1,5 @@
 """The planner on its own. `apply` only sets the scene for a later plan; it proves nothing."""
 
-import copy
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from moorage.base.stack_state import Entry, StackState
 from moorage.base.yaml_output import as_yaml
 from moorage.kube import marks
 from moorage.kube.defaults import with_defaults
-from moorage.kube.objects import Ref, replicas, with_metadata
+from moorage.kube.objects import Ref, copied, replicas, with_metadata
 from moorage.load.stack_reader import stack_from_arguments
 from moorage.plan import resource_names
 from moorage.plan.resource_names import CONTROL_PLANE
@@ -70,7 +69,7 @@ class Bench:
 
     def inputs(self):
         found = {
-            name: ClusterFacts(copy.deepcopy(objects), self.unserved, self.forbidden)
+            name: ClusterFacts(copied(objects), self.unserved, self.forbidden)
             for name, objects in self.live.items()
             if not self.clusters.get(name, {}).get("skip")
         }

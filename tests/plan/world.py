@@ -3,7 +3,6 @@
 tests/faults/test_replay.py shows that real clusters do what this model does.
 """
 
-import copy
 from dataclasses import asdict
 from functools import reduce
 from itertools import count
@@ -11,7 +10,15 @@ from itertools import count
 from moorage.kube import marks
 from moorage.kube.cleaning import content
 from moorage.kube.health import unsettled
-from moorage.kube.objects import Ref, annotations, labels, replicas, with_metadata, with_replicas
+from moorage.kube.objects import (
+    Ref,
+    annotations,
+    copied,
+    labels,
+    replicas,
+    with_metadata,
+    with_replicas,
+)
 from moorage.kube.patching import merge
 from moorage.plan import resource_names as names
 from moorage.plan.resource_names import CONTROL_PLANE
@@ -39,7 +46,7 @@ class World(Bench):
 
     def store(self, cluster, body):
         """As an API server does. A pod whose image says so never gets ready."""
-        ref, live = Ref.of(body), running(copy.deepcopy(body))
+        ref, live = Ref.of(body), running(copied(body))
         before = self.live[cluster].get(ref)
         live["metadata"]["uid"] = dig(before, "metadata", "uid") or f"uid-{next(self.uids)}"
         if before:
@@ -253,7 +260,7 @@ class World(Bench):
             divided = divide(total, weights, template["metadata"]["uid"])
             shares = {name: share for name, share in divided.items() if share}
         at, targets = binding_of(ref), [{"name": n, "replicas": r} for n, r in shares.items()]
-        spec = copy.deepcopy(spec) | {"clusters": targets}
+        spec = copied(spec) | {"clusters": targets}
         self.put(CONTROL_PLANE, new(at.api_version, at.kind, at.name, at.namespace, spec=spec))
 
     def _policies(self, kind):
@@ -274,7 +281,7 @@ class World(Bench):
         for (cluster, ref), (body, held) in before.items():
             if (cluster, ref) not in self.works and (live := self.live[cluster].get(ref)):
                 # Its last write ignores a hold, unless the template's `Preserve` came first.
-                last = copy.deepcopy(live if held and ref not in plane else body)
+                last = copied(live if held and ref not in plane else body)
                 labels(last).pop(marks.KARMADA_MANAGED, None)
                 self.store(cluster, last)
         self._deliver()

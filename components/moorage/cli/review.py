@@ -77,7 +77,7 @@ def review_target(
         None if findings.refusals else verdict_fingerprint(plan),
         stage_notes=stage_notes(stages, run) if run else (),
         rollout=stages_as_json(stages, run) if run else None,
-        needs_checkpoints=needs_checkpoints(plan) or not has_only_the_fleet(target.project.root),
+        needs_checkpoints=needs_checkpoints(plan) or not has_only_the_fleet(target.project),
     )
 
 

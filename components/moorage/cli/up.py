@@ -27,7 +27,7 @@ def up(target: Target, yes: bool) -> None:
     if not (yes or sys.stdin.isatty()):
         message = "There is no terminal on which to ask."
         raise CannotRun(Problem("wrong-flag", "--yes", None, message, "Pass --yes."))
-    if not has_only_the_fleet(root):
+    if not has_only_the_fleet(target.project):
         progress("The program may have resources that no verdict covers, so Pulumi runs as usual.")
         become_pulumi(root, target.stack, ["up", *(_AT_ONCE if yes else ())], env)
     result = review_target(target)

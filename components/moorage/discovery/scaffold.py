@@ -72,11 +72,11 @@ def project_files(root: Path) -> dict[Path, str | bytes]:
     return files
 
 
-def has_only_the_fleet(root: Path) -> bool:
+def has_only_the_fleet(project: Project) -> bool:
     """Whether Pulumi would run the program that `discover` writes, and so no other resource."""
-    program = root / "__main__.py"
+    program = project.root / "__main__.py"
     words = program.read_bytes().split() if program.is_file() else []
-    return words == _PROGRAM.encode().split() and not Project.at(root).main
+    return words == _PROGRAM.encode().split() and not project.main
 
 
 def template_files() -> dict[Path, str]:

@@ -1,7 +1,7 @@
 """A fingerprint of the verdict, so that `up` can refuse any other than the approved one."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from moorage.base.problems import Problem, fingerprint
 from moorage.base.secrecy import holds_secret
@@ -14,7 +14,18 @@ from moorage.plan.workloads.steps import Step
 from moorage.prepare.fleet import FleetPlan
 
 EXPECT = "MOORAGE_EXPECT"
-NO_CHANGE = fingerprint([[], [], [], []], 12)
+
+
+def _fingerprint_of(
+    steps: Sequence[object] = (),
+    releases: Sequence[object] = (),
+    aks: Sequence[object] = (),
+    plane_notes: Sequence[object] = (),
+) -> str:
+    return fingerprint([steps, releases, aks, plane_notes], 12)
+
+
+NO_CHANGE = _fingerprint_of()
 """The fingerprint of a verdict with nothing in it."""
 
 
@@ -38,7 +49,7 @@ def verdict_fingerprint(plan: FleetPlan) -> str:
         for each in changes
         for model in [stack.aks.get(each.cluster)]
     ]
-    return fingerprint([[*map(_of_step, steps)], sorted(releases, key=str), aks, plane.notes], 12)
+    return _fingerprint_of([*map(_of_step, steps)], sorted(releases, key=str), aks, plane.notes)
 
 
 def guard_expected(plan: FleetPlan) -> Iterator[Problem]:
