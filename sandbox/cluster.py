@@ -165,11 +165,11 @@ class Cluster(Api):
         )
 
     @property
+    def access_flags(self) -> builtins.list[str]:
+        """What makes a program the only controller of its kind in this cluster."""
+        return [f"--kubeconfig={self.machinery_kubeconfig}", "--leader-elect=false"]
+
+    @property
     def client_flags(self) -> builtins.list[str]:
-        """For any controller. The default rate limits would spread a rollout over minutes."""
-        return [
-            f"--kubeconfig={self.machinery_kubeconfig}",
-            "--leader-elect=false",
-            "--kube-api-qps=500",
-            "--kube-api-burst=1000",
-        ]
+        """For Kubernetes' controllers, whose default limits would spread a rollout over minutes."""
+        return [*self.access_flags, "--kube-api-qps=500", "--kube-api-burst=1000"]

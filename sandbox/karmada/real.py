@@ -86,7 +86,7 @@ class RealPrograms:
         register_webhooks(api, hook_port, _MUTATED, _VALIDATED)
         aggregated.wait_until(lambda: any(r["apiVersion"] == _CLUSTER_API for r in api.resources()))
         # The rate limits are those that the chart gives, and not the sandbox's.
-        access = [f"--kubeconfig={kubeconfig}", "--leader-elect=false"]
+        access = plane.access_flags
         yield self._start(plane, "scheduler", *access, *_side_ports())
         # The chart turns this gate off.
         gates = "--feature-gates=PropagateDeps=false"
