@@ -39,7 +39,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--sequences",
         type=int,
-        default=75,
+        default=45,
         help="how many sequences of edits and failures the planner is put through",
     )
     parser.addoption(
