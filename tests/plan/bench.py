@@ -40,7 +40,6 @@ class Bench:
         self.pools, self.deleted_pools, self.unserved, self.forbidden = {}, {}, set(), set()
         self.name, self.base, self.releases, self.config = "shop/dev", Path(), {}, {}
         self.approve, self.now = [], 0
-        self._stack = self._config_text = None
         self.answer, self.rehearsed = None, []
         """`answer` maps a write to a cluster's Answer. Without it there are no dry runs."""
         for name, nodes in (("west", aks_nodes), ("east", aks_nodes), ("edge", kubeadm_nodes)):
@@ -66,11 +65,7 @@ class Bench:
             "moorage:workloads": self.workloads,
             **self.config,
         }
-        # A test plans the same config again and again. Files beside it may change unseen.
-        if self.base != Path() or self._config_text != repr(config):
-            document = parse_documents(as_yaml(config), "stack.yaml")[0]
-            self._stack, self._config_text = stack_from_arguments(document, self.base), repr(config)
-        return self._stack
+        return stack_from_arguments(parse_documents(as_yaml(config), "stack.yaml")[0], self.base)
 
     def inputs(self):
         found = {
