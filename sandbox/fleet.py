@@ -96,6 +96,10 @@ class Sandbox(Engine):
         names = ("karmada-controller-manager", "karmada-stand-in-controllers")
         return self._supervisor.find(*names).paused()
 
+    def lagging_garbage_collector(self) -> AbstractContextManager[None]:
+        """Freeze the control plane's kube-controller-manager."""
+        return self._supervisor.find("karmada-kube-controller-manager").paused()
+
     def lagging_agent(self, member: str) -> AbstractContextManager[None]:
         """Freeze a Pull member's agent."""
         return self._supervisor.find(f"{member}-karmada-agent", f"{member}-stand-in-agent").paused()

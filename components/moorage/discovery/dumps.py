@@ -10,7 +10,7 @@ from moorage.discovery.inventory import Inventory
 from moorage.discovery.release_records import last_records, recorded_release
 from moorage.discovery.skipping import Scope
 from moorage.kube.comparing import differences
-from moorage.kube.objects import Ref, built_in_kind, cluster_scoped, dig
+from moorage.kube.objects import Ref, cluster_scoped, defined_kind, dig
 from moorage.load.manifests import read_objects
 
 
@@ -56,10 +56,9 @@ def _in_their_namespaces(documents: list[Document], scope: Scope) -> list[Docume
     named = any(each.data["metadata"].get("namespace") for each in documents)
     default = scope.namespaces[0] if len(scope.namespaces) == 1 and not named else "default"
     scopes = {
-        (str(dig(spec, "group")), str(dig(spec, "names", "kind"))): dig(spec, "scope")
+        kind: dig(each.data, "spec", "scope")
         for each in documents
-        if built_in_kind(each.data) == "CustomResourceDefinition"
-        for spec in [each.data.get("spec")]
+        if (kind := defined_kind(each.data))
     }
     placed = []
     for document in documents:

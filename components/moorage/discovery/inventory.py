@@ -9,7 +9,7 @@ from moorage.discovery.skipping import NOT_TAKEN, Scope, reason_to_skip, reason_
 from moorage.kube import helm
 from moorage.kube.cleaning import portable, without_nulls
 from moorage.kube.field_paths import FieldPath, readable, value_at, without
-from moorage.kube.objects import Ref, dig, maps_at
+from moorage.kube.objects import Ref, defined_kind, dig, maps_at
 from moorage.kube.writers import (
     ControllerField,
     Owner,
@@ -60,8 +60,7 @@ class Inventory:
         # An autoscaler that is skipped, such as KEDA's, owns the count all the same.
         if target := scale_target(body):
             self.autoscaled.add(target)
-        if ref.built_in and ref.kind == "CustomResourceDefinition":
-            kind = (str(dig(body, "spec", "group")), str(dig(body, "spec", "names", "kind")))
+        if kind := defined_kind(body):
             self.count_paths[kind] = _defined_count(body)
         owner = owner_of(body)
         if (reason := reason_to_skip(ref, body, owner, scope)) or only_named:

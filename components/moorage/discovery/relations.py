@@ -5,7 +5,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from moorage.base.problems import Json
 from moorage.discovery.mentions import Mentions
-from moorage.kube.objects import Ref, any_pod_template, built_in_kind, dig, labels, maps_at
+from moorage.kube.objects import (
+    Ref,
+    any_pod_template,
+    built_in_kind,
+    defined_kind,
+    dig,
+    labels,
+    maps_at,
+)
 from moorage.kube.references import needs
 from moorage.kube.selectors import matches
 from moorage.kube.writers import scale_target
@@ -19,10 +27,10 @@ def users_of(objects: Mapping[Ref, Iterable[Json]]) -> Users:
     """`objects` holds each object's copies. What is so in one cluster counts for all."""
     pods = _ByLabel(objects, any_pod_template)
     definitions = {
-        (str(dig(body, "spec", "group")), str(dig(body, "spec", "names", "kind"))): ref
+        kind: ref
         for ref, bodies in objects.items()
-        if ref.built_in and ref.kind == "CustomResourceDefinition"
         for body in bodies
+        if (kind := defined_kind(body))
     }
     users: Users = defaultdict(set)
     for ref, bodies in objects.items():

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from moorage.base.document import KeyPath
-from moorage.base.problems import Json, Place, Problem, warning
+from moorage.base.problems import Json, Place, Problem, abridged, warning
 from moorage.kube.objects import Ref, dig
 
 # A variable's name may have the word anywhere, as DB_PASSWORD_PROD does.
@@ -58,9 +58,7 @@ def passwords_in(ref: Ref, bodies: Iterable[Json], place: Place | None) -> Probl
     """Warn of the fields that seem to hold a credential, without their values."""
     if not (fields := credential_fields(bodies)):
         return None
-    more = len(fields) - _NAMED_AT_MOST
-    named = ", ".join(fields[:_NAMED_AT_MOST]) + (f" and {more} more" if more > 0 else "")
-    message = f"{ref} has what looks like a credential in {named}."
+    message = f"{ref} has what looks like a credential in {abridged(fields, _NAMED_AT_MOST)}."
     fix = "Move it to a Secret before you commit it."
     return warning("password-in-manifest", str(ref), place, message, fix)
 

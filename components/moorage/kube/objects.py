@@ -115,6 +115,13 @@ def built_in_kind(body: Json) -> str | None:
     return kind if kind in BUILT_IN and BUILT_IN[kind].rpartition("/")[0] == group else None
 
 
+def defined_kind(body: Json) -> tuple[str, str] | None:
+    """The group and the kind that a CRD brings, or nothing for any other object."""
+    if built_in_kind(body) != "CustomResourceDefinition":
+        return None
+    return str(dig(body, "spec", "group")), str(dig(body, "spec", "names", "kind"))
+
+
 def cluster_scoped(kind: str) -> bool:
     """The best guess that files alone allow."""
     return kind in _CLUSTER_SCOPED or (kind.startswith("Cluster") and kind != "Cluster")

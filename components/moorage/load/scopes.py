@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from moorage.base.problems import Json
-from moorage.kube.objects import Ref, cluster_scoped, dig
+from moorage.kube.objects import Ref, cluster_scoped, defined_kind, dig
 from moorage.model.workload_config import WorkloadConfig
 
 
@@ -14,9 +14,9 @@ class Scopes:
 
     def learn(self, bodies: Iterable[Json]) -> None:
         """Take note of the CRDs among these."""
-        for spec in (e.get("spec") for e in bodies if e["kind"] == "CustomResourceDefinition"):
-            kind = (str(dig(spec, "group")), str(dig(spec, "names", "kind")))
-            self._whole_cluster[kind] = dig(spec, "scope") == "Cluster"
+        for body in bodies:
+            if kind := defined_kind(body):
+                self._whole_cluster[kind] = dig(body, "spec", "scope") == "Cluster"
 
     def placed(self, body: Json, config: WorkloadConfig) -> Json:
         """The object with the workload's namespace if it needs one, and with none otherwise."""

@@ -3,10 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from moorage.base.problems import Json, counted
+from moorage.base.problems import Json, abridged, counted
 from moorage.plan.workloads.steps import Plan, ReleaseStep, Step
-
-_NAMED_AT_MOST = 12
 
 
 def release_notes(plan: Plan) -> list[str]:
@@ -81,20 +79,15 @@ def _objects(steps: Sequence[Step]) -> Iterator[str]:
             pods = [e.field for e in step.changes if e.path[:2] == ("spec", "template")]
             fields = pods or [each.field for each in step.changes]
             only = "only " if len(fields) == 1 else ""
-            cause = f", caused {only}by {_some(fields)}" if fields else ""
+            cause = f", caused {only}by {abridged(fields)}" if fields else ""
             yield f"{step.ref.short} restarts {counted(step.verdict.before, 'pod')}{cause}."
     for action, label in (("create", "New"), ("release", "Let go"), ("delete", "Deleted")):
         if names := [step.ref.short for step in steps if step.action == action]:
-            yield f"{label}: {_some(names)}."
+            yield f"{label}: {abridged(names)}."
 
 
 def _rest(release: ReleaseStep) -> Iterator[str]:
-    if release.newer_crds:
-        yield f"The chart has newer CRDs, which this does not apply: {_some(release.newer_crds)}."
+    if crds := release.newer_crds:
+        yield f"The chart has newer CRDs, which this does not apply: {abridged(crds)}."
     if release.skipped_hooks:
-        yield f"These {release.event} hooks do not run: {_some(release.skipped_hooks)}."
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _NAMED_AT_MOST
-    return ", ".join(names[:_NAMED_AT_MOST]) + (f" and {more} more" if more > 0 else "")
+        yield f"These {release.event} hooks do not run: {abridged(release.skipped_hooks)}."

@@ -93,7 +93,7 @@ class BarrierResource(dynamic.Resource, module="moorage", name="ReleaseGate"):
 
 
 class Preserve(dynamic.Resource, module="moorage", name="Preserve"):
-    """Goes just before a template whose deletion would delete or overwrite its copies."""
+    """Goes just before a template whose deletion would delete or overwrite something else."""
 
     def __init__(
         self, ref: Ref, access: Mapping[str, Json], seconds: float, opts: pulumi.ResourceOptions

@@ -9,7 +9,7 @@ import pulumi
 
 from moorage.base.problems import Json
 from moorage.kube.cleaning import without_nulls
-from moorage.kube.objects import Ref
+from moorage.kube.objects import Ref, defined_kind
 from moorage.live.workloads.execute import Execution
 from moorage.live.workloads.receipt import PodWatch
 from moorage.live.workloads.rollout import Rollout
@@ -47,7 +47,8 @@ class Workloads:
         self.register_aks = register_aks
         self.parent, self.fleet, self.providers = parent, fleet, providers
         self.plan, self.seconds = fleet.workloads, fleet.inputs.stack.wait_seconds
-        self.templates: dict[Ref, pulumi.Resource] = {}
+        self.guarded = self._guarded()
+        self.definitions: dict[tuple[str, str], pulumi.Resource] = {}
         self.barrier: list[pulumi.Resource] = []
         self.selected = True
 
@@ -85,10 +86,6 @@ class Workloads:
                     ready,
                 )
             done = self._after([ready, *written], partial(run.settle, phase))
-        for ref, held in self._guarded().items():
-            Preserve(
-                ref, self._access(held), self.seconds, self._child(depends_on=[self.templates[ref]])
-            )
         done = self._later_waves(done)
         over = self._after([on_failure(done, watch.report)], watch.finish)
         if self.stages:
@@ -159,6 +156,9 @@ class Workloads:
                 resource_names.type_of(ref), resource_names.read(each.cluster, ref), {}, options
             )
         earlier = (self.barrier or self.members) if in_plane else []
+        if in_plane and (definition := self.definitions.get((ref.group, ref.kind))):
+            # The CRD's deletion would take this template along, ahead of its own Preserve.
+            earlier = [*earlier, definition]
         if each.deletable:
             # A program cannot read retain_on_delete back. This mark comes before it is lifted.
             mark = {"cluster": each.cluster, "object": asdict(ref)}
@@ -176,8 +176,17 @@ class Workloads:
             body = _sealed(body)
         resource = pulumi.CustomResource(resource_names.type_of(ref), name, body, options)
         if in_plane:
-            self.templates[ref] = resource
+            self._register_preserve(each, resource)
         return resource
+
+    def _register_preserve(self, each: Tracking, template: pulumi.Resource) -> None:
+        """A CRD always has one, which refuses while the control plane has objects of its kind."""
+        kind = defined_kind(each.body)
+        if kind or each.ref in self.guarded:
+            access = self._access(self.guarded.get(each.ref, ()))
+            guard = Preserve(each.ref, access, self.seconds, self._child(depends_on=[template]))
+            if kind:
+                self.definitions[kind] = guard
 
     def _register_barrier(
         self, policies: list[pulumi.CustomResource], ready: pulumi.Output[Any]

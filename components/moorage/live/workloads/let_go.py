@@ -1,8 +1,8 @@
 """Letting go of templates. `pulumi destroy` runs no program, so resources call these."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 
-from moorage.base.problems import CannotRun, Json
+from moorage.base.problems import CannotRun, Json, Problem, Refused
 from moorage.kube import karmada_api
 from moorage.kube.marks import GIVE_UP, REVISION
 from moorage.kube.objects import Ref, dig, labels, maps_at
@@ -10,6 +10,7 @@ from moorage.live.client import ApiError, Client
 from moorage.live.letting_go import answers, gives_up, remove_marks, unless_gone
 from moorage.live.waiting import wait_until
 from moorage.live.workloads.read import kinds_of, read_kinds
+from moorage.plan.workloads.definitions import deletes_with_it, lasting, served_kind
 from moorage.plan.workloads.facts import binding_of
 from moorage.plan.workloads.last_run import Barrier
 
@@ -23,7 +24,11 @@ _STUCK = (
 
 def keep_copies(control_plane: Client, ref: Ref, members: Members, seconds: float) -> None:
     """Makes sure that a template's deletion deletes nothing, and overwrites no held copy."""
-    if not _holds_karmada(control_plane) or not (binding := control_plane.read(binding_of(ref))):
+    if not _holds_karmada(control_plane):
+        return
+    if ref.kind == "CustomResourceDefinition":
+        _require_unused(control_plane, ref)
+    if not (binding := control_plane.read(binding_of(ref))):
         return
     if not binding["spec"].get("preserveResourcesOnDeletion"):
         control_plane.amend(binding_of(ref), {"spec": {"preserveResourcesOnDeletion": True}})
@@ -45,23 +50,17 @@ def await_release(
     """Returns once Karmada has let go of each deleted template, so that its policies may go."""
     if not _holds_karmada(control_plane):
         return
-    found = read_kinds(control_plane, kinds_of(barrier.templates)).objects
-    gone = {
-        ref
-        for ref in barrier.templates
-        if ref not in found or dig(found[ref], "metadata", "deletionTimestamp")
-    }
+    gone = set(barrier.templates) - lasting(_templates(control_plane, barrier.templates).values())
 
     def pending() -> list[str]:
         bindings = read_kinds(control_plane, kinds_of(map(binding_of, gone))).objects
+        bound = {ref: bindings[binding_of(ref)] for ref in gone if binding_of(ref) in bindings}
+        _collect(control_plane, bound)
         works = _works(control_plane, gone)
         for work in works:
             if _cannot_finish(work, members):
                 _free(control_plane, work)
-        return [
-            *map(_describe, works),
-            *(f"the binding of {r}" for r in gone if binding_of(r) in bindings),
-        ]
+        return [*map(_describe, works), *(f"the binding of {ref}" for ref in bound)]
 
     if gone:
         wait_until(pending, "Karmada to let go", seconds, _STUCK)
@@ -74,6 +73,48 @@ def await_release(
             and REVISION in labels(live := client.read(ref))
         ):
             client.remove(live)
+
+
+def _require_unused(control_plane: Client, definition: Ref) -> None:
+    """Refuse while a CRD has templates. This stack's own went before it."""
+    live = control_plane.read(definition)
+    kind = served_kind(live) if live and lasting([live]) else None
+    if kind and control_plane.serves(*kind) and (left := lasting(control_plane.list(*kind))):
+        fix = (
+            "Have their owners take them out of Karmada, then run again. To leave the CRD with "
+            "Karmada, first run `pulumi state delete --target-dependents` on its template."
+        )
+        message = deletes_with_it(definition, left)
+        raise Refused(Problem("unasked-deletion", str(definition), None, message, fix))
+
+
+def _templates(control_plane: Client, refs: Iterable[Ref]) -> dict[Ref, Json]:
+    """Those of the same kinds. A kind whose CRD is just going has none."""
+    found: dict[Ref, Json] = {}
+    for kind, namespaces in kinds_of(refs).items():
+        with unless_gone():
+            found |= read_kinds(control_plane, {kind: namespaces}).objects
+    return found
+
+
+def _collect(control_plane: Client, bindings: Mapping[Ref, Json]) -> None:
+    """Delete the preserving bindings whose templates are gone.
+
+    The garbage collector never does where the template's CRD went before it had looked.
+    """
+    spare = {
+        ref: binding
+        for ref, binding in bindings.items()
+        if lasting([binding]) and dig(binding, "spec", "preserveResourcesOnDeletion")
+    }
+    ownerless = spare.keys() - _templates(control_plane, spare).keys()
+    try:
+        for ref in ownerless:
+            control_plane.remove(spare[ref])
+    except ApiError as error:
+        # Without that right, they are left to the collector.
+        if error.status != 403:
+            raise
 
 
 def _holds_karmada(control_plane: Client) -> bool:

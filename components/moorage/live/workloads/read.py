@@ -15,6 +15,7 @@ from moorage.model.policies.selection import OVERRIDE_KINDS, PROPAGATION_KINDS
 from moorage.model.stack import Stack
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.causes import is_about_nodes
+from moorage.plan.workloads.definitions import leaving_definitions
 from moorage.plan.workloads.facts import ClusterFacts, Facts, binding_of
 from moorage.plan.workloads.last_run import LastRun
 from moorage.plan.workloads.ownership import is_forgotten
@@ -107,6 +108,8 @@ def _declared_kinds(stack: Stack, state: LastRun) -> dict[str, Kinds]:
             for ns in {r.namespace for r in own}
         ]
         own += [Ref.named("Namespace", "", ""), Ref.named("Cluster", "", "", CLUSTER_API)]
+        leaving = leaving_definitions(stack, state).values()
+        own += [Ref.named(kind, "", "", version) for version, kind in leaving]
     return {
         name: kinds_of(found)
         for name, found in refs.items()

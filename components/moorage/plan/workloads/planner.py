@@ -17,6 +17,7 @@ from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.admission import as_stored, guard_answer
 from moorage.plan.workloads.config_restarts import CONFIG_KINDS, with_config_marks
 from moorage.plan.workloads.copies import plan_copy
+from moorage.plan.workloads.definitions import guard_definitions
 from moorage.plan.workloads.departures import leaving_clusters, plan_departure, plan_removals
 from moorage.plan.workloads.facts import Facts
 from moorage.plan.workloads.guard_azure_bindings import guard_azure_bindings
@@ -97,6 +98,7 @@ def draft(inputs: Inputs) -> Plan:
             whole.findings,
             guard_deletable(inputs, wanted),
             guard_removals(inputs, removals.steps),
+            guard_definitions(inputs),
             guard_modes(inputs, whole),
             guard_forgotten_templates(inputs),
         ),
