@@ -24,11 +24,7 @@ class Case:
 
 
 def image(body):
-    return changed(body, image="next:2")
-
-
-def slow_image(body):
-    """For a rollout that dips: a new pod that is ready at once can come before the dip."""
+    """A new image that starts slowly: a surge pod that is ready at once would hide the dip."""
     return changed(body, image="slow-start:2")
 
 
@@ -77,13 +73,13 @@ KEEP_PODS = ("Deployment", "StatefulSet", "DaemonSet", "Pod")
 RECREATE = {"type": "Recreate"}
 CASES = {
     "image-one": Case(web(1), image, ROLLS),
-    "image-four": Case(web(4), slow_image, ROLLS),
+    "image-four": Case(web(4), image, ROLLS),
     "env": Case(web(), lambda b: changed(b, env=[{"name": "A", "value": "1"}]), ROLLS),
     "requests": Case(web(), lambda b: changed(b, resources={"requests": {"cpu": "5m"}}), ROLLS),
     "pod-annotation": Case(web(), spec(template={"metadata": {"annotations": {"a": "b"}}}), ROLLS),
     "image-and-growth": Case(web(), lambda b: with_spec(image(b), replicas=4), ROLLS),
     "no-surge-of-three": Case(web(3, strategy=rolling(0, 1)), image, ROLLS),
-    "half-unavailable": Case(web(4, strategy=rolling(1, "50%")), slow_image, ROLLS),
+    "half-unavailable": Case(web(4, strategy=rolling(1, "50%")), image, ROLLS),
     "grow": Case(web(), spec(replicas=4), SCALES),
     "shrink": Case(web(3), spec(replicas=1), SCALES),
     "to-zero": Case(web(), spec(replicas=0), SCALES),
