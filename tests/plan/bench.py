@@ -21,7 +21,7 @@ from moorage.plan.workloads.planner import draft, finish
 from sandbox.api import new
 from sandbox.nodes import aks_nodes, kubeadm_nodes
 from tests.support.codes import caused
-from tests.support.projects import reached, words_in
+from tests.support.projects import allow_offered, reached
 
 
 def running(body):
@@ -126,8 +126,7 @@ class Bench:
     def allow(self):
         offered = "\n".join(each.fix for each in self.plan().findings.refusals)
         assert offered
-        for key, words in words_in(offered).items():
-            self.workloads[key]["allow"] = words
+        allow_offered(offered, self.workloads, self.clusters)
 
     def apply(self):
         tracked = set(filter(self.inputs().last_run.has_template, self.live[CONTROL_PLANE]))

@@ -34,11 +34,19 @@ def reached(**joins):
 
 
 def words_in(text):
-    """The entries of `allow` that a refusal offers, for each workload."""
+    """The entries of `allow` that a refusal offers, for each workload or cluster."""
     found = {}
-    for word, key in re.findall(r"allow: \[([a-z-]+:[0-9a-f]{6})\]` to ([\w.-]*\w)", text):
+    for word, key in re.findall(r"allow: \[([a-z-]+:[0-9a-f]{6})\]` to ([\w.:-]*\w)", text):
         found.setdefault(key, {})[word] = None
     return {key: list(words) for key, words in found.items()}
+
+
+def allow_offered(text, workloads, clusters):
+    """Put each `allow` entry that the text offers where the text says."""
+    for owner, entries in words_in(text).items():
+        cluster = owner.removeprefix("moorage:clusters.")
+        block = workloads[owner] if cluster == owner else clusters[cluster]
+        block["allow"] = entries
 
 
 def changed_resources(result):
@@ -76,8 +84,7 @@ class Project:
             entry["mode"] = mode
 
     def allow(self, refusal):
-        for key, words in words_in(refusal).items():
-            self.workloads[key]["allow"] = words
+        allow_offered(refusal, self.workloads, self.clusters)
 
     def save(self):
         stacks = self.folder / "stacks"

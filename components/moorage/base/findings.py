@@ -7,7 +7,7 @@ from typing import Literal, Self
 from moorage.base.codes import DRIFT_CODES
 from moorage.base.problems import Problem, fingerprint
 
-Risk = Literal["overwrite", "outage", "replace", "other-owner"]
+Risk = Literal["overwrite", "outage", "replace", "other-owner", "data-loss"]
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Findings:
 
 @dataclass(frozen=True)
 class AllowList:
-    """The `allow` key of a workload or of an AKS cluster."""
+    """The `allow` key of a workload, of a cluster, or of its `aks` block."""
 
     owner: str
     words: Collection[str]

@@ -196,6 +196,10 @@ class Stack:
         marked = (r for r, each in self.objects.items() if RETAIN_REPLICAS in labels(each.template))
         return frozenset(filter(None, (*targets, *marked)))
 
+    def cluster_allow(self, name: str) -> AllowList:
+        """Return the `allow` list of one of the stack's clusters."""
+        return AllowList(f"moorage:clusters.{name}", self.clusters[name].allow)
+
     def at(self, key: str, *path: str | int) -> Place:
         return self.config.at(f"moorage:{key}", *path)
 

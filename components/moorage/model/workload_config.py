@@ -28,6 +28,7 @@ def _risk(word: str) -> str:
     return word
 
 
+AllowEntries = Annotated[list[Annotated[str, AfterValidator(_risk)]], BeforeValidator(as_list)]
 Count = Annotated[int, Field(strict=True, ge=0, le=MAX_REPLICAS)]
 Weight = Annotated[int, Field(strict=True, ge=0, le=2**31)]
 
@@ -36,6 +37,7 @@ class ClusterConfig(Membership):
     aks: AksConfig | None = None
     kubeconfig: KubeconfigSource | None = None
     evacuate: bool = False
+    allow: AllowEntries = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _can_be_reached(self) -> Self:
@@ -102,9 +104,9 @@ class WorkloadConfig(Edits):
     overrides: dict[str, Override] = Field(default_factory=dict)
     secrets: dict[str, SecretConfig] = Field(default_factory=dict)
     deletion_policy: Literal["retain", "delete"] = "retain"
-    allow: Annotated[list[Annotated[str, AfterValidator(_risk)]], BeforeValidator(as_list)] = Field(
-        default_factory=list
-    )
+    delete_data: bool = False
+    """Whether `deletionPolicy: delete` also deletes claims, CRDs and what is marked `keep`."""
+    allow: AllowEntries = Field(default_factory=list)
 
     @property
     def is_rendered(self) -> bool:

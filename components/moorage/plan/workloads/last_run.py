@@ -22,15 +22,19 @@ class Barrier:
     templates: list[Ref]
     policies: list[Ref]
     deletions: list[Key]
+    data_deletions: list[Ref] = field(default_factory=list)
+    """The objects among `deletions` that are deleted even if they hold data."""
 
     def as_text(self) -> str:
-        return json.dumps(
-            {
-                "templates": [asdict(ref) for ref in sorted(self.templates)],
-                "policies": [asdict(ref) for ref in sorted(self.policies)],
-                "deletions": [(name, asdict(ref)) for name, ref in sorted(self.deletions)],
-            }
-        )
+        stored: Json = {
+            "templates": [asdict(ref) for ref in sorted(self.templates)],
+            "policies": [asdict(ref) for ref in sorted(self.policies)],
+            "deletions": [(name, asdict(ref)) for name, ref in sorted(self.deletions)],
+        }
+        # Left out when empty, so that a barrier from an earlier release needs no update.
+        if self.data_deletions:
+            stored["dataDeletions"] = [asdict(ref) for ref in sorted(self.data_deletions)]
+        return json.dumps(stored)
 
     @classmethod
     def from_text(cls, number: int, text: str) -> "Barrier":
@@ -40,6 +44,7 @@ class Barrier:
             [Ref(**ref) for ref in data["templates"]],
             [Ref(**ref) for ref in data["policies"]],
             [(name, Ref(**ref)) for name, ref in data["deletions"]],
+            [Ref(**ref) for ref in data.get("dataDeletions", ())],
         )
 
 

@@ -17,6 +17,7 @@ from moorage.base.stack_state import StackState
 from moorage.kube.cleaning import content
 from moorage.kube.comparing import differences
 from moorage.kube.objects import Ref, replicas, with_replicas
+from moorage.kube.patching import same
 from moorage.model.workload_config import Mode, OnLeave
 from moorage.plan.resource_names import CONTROL_PLANE, FINISHED, RECORD, as_stored
 
@@ -64,6 +65,8 @@ class RecordedCopy:
     """Where a tie decides the replicas, the possible ones."""
     held: bool = False
     deletable: bool = False
+    deletes_data: bool = False
+    """The files had `deleteData`, so its deletion may take claims and CRDs."""
     departure: Departure | None = None
     admitted: dict[str, str] = field(default_factory=dict)
     """The fields that the cluster stores otherwise than they were sent, with a digest of each."""
@@ -101,7 +104,7 @@ class RecordedCopy:
             # In mid-move, a copy has its new content at its old size.
             counts=[*self.counts, *(n for each in known if (n := replicas(each)) is not None)],
             intent=Intent(known, must_be_ready=self.intent.must_be_ready),
-            written=body == self.body,
+            written=same(body, self.body),
             sealed=self.sealed or self.intent.sealed,
         )
 
@@ -145,7 +148,9 @@ class Record:
         own = replace(self, writes=writes or self.writes, stack=stack)
         # A record from before `overridden` gets it with the next change, and needs no step for it.
         if copies == self.copies and all(
-            self.copies[key].overridden in ({}, each.overridden) for key, each in copies.items()
+            self.copies[key].overridden in ({}, each.overridden)
+            and same(self.copies[key].body, each.body)
+            for key, each in copies.items()
         ):
             return own
         busy = any(each.intent and not each.held for each in copies.values())
@@ -170,7 +175,11 @@ def intending(before: RecordedCopy | None, body: Json, live: Json | None) -> Int
     if (count := replicas(live)) is not None and count in before.counts:
         known = [*known, with_replicas(before.body, count)]
     # The files may go back and forth between failed runs.
-    return Intent([each for n, each in enumerate(known) if each != body and each not in known[:n]])
+    earlier: list[Json] = []
+    for content_before in known:
+        if not any(same(content_before, listed) for listed in (body, *earlier)):
+            earlier.append(content_before)
+    return Intent(earlier)
 
 
 def version_of(live: Json) -> str:
