@@ -94,7 +94,7 @@ def test_what_is_gone_stays_gone_and_a_claim_stays(plain, place, box):
     plain.declare("once", once, on=["west"])
     plain.declare("key", on=["west"], secrets={f"{ns}/key": {"from": "live"}})
     del plain.workloads["key"]["manifests"]
-    plain.declare("web", web, data, on=["west", "east"], deletionPolicy="delete")
+    plain.declare("web", web, data, on=["west", "east"], deletionPolicy="delete", deleteData=True)
     plain.up()
     uid = west.read(data)["metadata"]["uid"]
 

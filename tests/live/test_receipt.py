@@ -1,7 +1,7 @@
 """The receipt, against a server of the test's own."""
 
 from moorage.kube.objects import with_metadata
-from moorage.live.workloads.receipt import PodWatch
+from moorage.live.workloads.receipt import RunWatch
 from moorage.live.workloads.rollout import Rollout
 from sandbox.api import new
 from tests.plan.bench import running
@@ -27,7 +27,7 @@ def watched(bench, fake_api, edit, pods_after, live_after):
     west.answer = lambda r: (
         listing(*map(pod, pods)) if r.path.endswith("pods") else listing(running(live_after))
     )
-    watch = PodWatch(plan, Rollout(plan, {"west": west.client()}, 1, print), said.append)
+    watch = RunWatch(plan, Rollout({}, {"west": west.client()}, 1, print), said.append)
     watch.start()
     pods[:] = pods_after
     return watch, said
@@ -47,7 +47,7 @@ def test_clusters_that_forbid_listing_pods_are_not_checked(bench, fake_api):
     for name in ("west", "east"):
         api = fake_api()
         api.answer, clients[name] = (lambda _: (403, {"message": "forbidden"})), api.client(name)
-    watch = PodWatch(plan, Rollout(plan, clients, 1, print), said.append)
+    watch = RunWatch(plan, Rollout({}, clients, 1, print), said.append)
     watch.start()
     watch.finish()
     assert said == ["Not checked: whether pods restart, since listing them is forbidden."]

@@ -11,13 +11,12 @@ from moorage.kube.defaults import with_defaults
 from moorage.kube.objects import Ref, copied, replicas, with_metadata
 from moorage.load.stack_reader import stack_from_arguments
 from moorage.plan import resource_names
+from moorage.plan.audited import audited_plan, with_waves_audited
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.stages.planner import plan_stages
-from moorage.plan.workloads.admission import rehearsals
 from moorage.plan.workloads.facts import Answer, ClusterFacts, Facts, ReleaseFacts, binding_of
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.last_run import LastRun
-from moorage.plan.workloads.planner import draft, finish
 from sandbox.api import new
 from sandbox.nodes import aks_nodes, kubeadm_nodes
 from tests.support.codes import caused
@@ -88,17 +87,24 @@ class Bench:
     def staged(self):
         inputs = self.inputs()
         words = {**inputs.stack.stages.approvals, **dict.fromkeys(self.approve)}
-        run = plan_stages(
-            inputs, self._plan(inputs), (), words, self.now, lambda other, _: self._plan(other)
-        )
+        read, whole = audited_plan(inputs, self)
+        run = plan_stages(inputs, whole, (), words, self.now, lambda other, _: self._plan(other))
+        run = with_waves_audited(read, run)
         return replace(run, outcome=replace(run.outcome, findings=run.findings))
 
     def _plan(self, inputs):
-        if self.answer:
-            self.rehearsed = list(rehearsals(inputs, draft(inputs)))
-            answers = {(each.cluster, each.ref): self.answer(each) for each in self.rehearsed}
-            inputs = replace(inputs, facts=replace(inputs.facts, answers=answers))
-        return finish(inputs, draft(inputs))
+        self.rehearsed = []
+        return audited_plan(inputs, self)[1]
+
+    def rehearse(self, writes):
+        if not self.answer:
+            return {}
+        self.rehearsed = list(writes)
+        return {(write.cluster, write.ref): self.answer(write) for write in writes}
+
+    def with_surroundings(self, facts, _plan):
+        """The facts have all that is in the clusters already."""
+        return facts
 
     def admit(self, mutate):
         """Let every cluster store what `mutate` makes of a body."""

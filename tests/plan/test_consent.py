@@ -15,6 +15,7 @@ from tests.support.objects import (
     changed,
     claim,
     config_map,
+    database,
     deployment,
     mounting,
     policy,
@@ -77,7 +78,7 @@ def test_the_word_for_another_owners_objects_covers_no_later_one(world):
 
 
 def test_a_claim_stays_when_its_cluster_leaves_although_both_keys_say_delete(world):
-    entry = world.declare(WEB, DATA, on="west east", deletionPolicy="delete")
+    entry = world.declare(WEB, DATA, on="west east", deletionPolicy="delete", deleteData=True)
     world.run("west east", WEB, DATA)
     world.up()
     entry["placement"] = {"clusters": ["east"], "onLeave": "delete"}
@@ -91,10 +92,7 @@ def test_a_claim_stays_when_its_cluster_leaves_although_both_keys_say_delete(wor
     ("objects", "code"),
     [
         ([deployment("web", pod=mounting("data")), DATA], "unasked-deletion"),
-        (
-            [stateful_set("db", persistentVolumeClaimRetentionPolicy={"whenDeleted": "Delete"})],
-            "volumes-deleted",
-        ),
+        ([database(whenDeleted="Delete")], "volumes-deleted"),
     ],
 )
 def test_a_document_that_does_not_preserve_takes_no_claim_with_a_cluster(bench, objects, code):

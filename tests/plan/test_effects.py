@@ -69,7 +69,8 @@ def test_other_ordinals_replace_pods_and_disks(bench, start, disks, effect):
     )
     body = stateful_set("db", replicas=3, **({"volumeClaimTemplates": disks} if disks else {}))
     verdict = edit(bench, body, with_spec(body, ordinals={"start": start}))
-    assert verdict.effect == effect
+    assert verdict.pod_effect == effect
+    assert verdict.effect == ("deletion" if disks else effect)
     assert ("empty disks" in verdict.reason) == bool(disks)
 
 

@@ -68,14 +68,12 @@ def test_a_control_plane_that_lacks_the_kind(bench):
         (objects.cron_job("web"), "a CronJob does not scale", "cannot-drain"),
         (
             deployment("web", pod=objects.mounting("data")),
-            "its disks' data would not follow",
+            "leave PersistentVolumeClaim/shop/data behind",
             "data-left-behind",
         ),
         (
-            objects.stateful_set(
-                "web", persistentVolumeClaimRetentionPolicy={"whenScaled": "Delete"}
-            ),
-            "would lose its volumes",
+            objects.database("web", whenScaled="Delete"),
+            "then deletes PersistentVolumeClaim/shop/data-web-0",
             "volumes-deleted",
         ),
     ],

@@ -7,7 +7,8 @@ import pytest
 from moorage.kube import node_filters as filters
 from moorage.kube.objects import Ref
 from moorage.kube.references import SECRET_PROVIDER
-from moorage.live.workloads.read import read_declared, with_surroundings
+from moorage.live.workloads.read import read_declared
+from moorage.live.workloads.surroundings import with_surroundings
 from moorage.plan.workloads.planner import draft
 from sandbox.api import new
 from tests.support.fake_api import listing

@@ -22,9 +22,10 @@ from moorage.kube.objects import (
 from moorage.kube.patching import merge
 from moorage.plan import resource_names as names
 from moorage.plan.resource_names import CONTROL_PLANE
+from moorage.plan.run import operations as op
+from moorage.plan.run.order import run_of
 from moorage.plan.workloads.facts import binding_of, shares_in
 from moorage.plan.workloads.last_run import Barrier
-from moorage.plan.workloads.steps import Phase
 from sandbox.api import dig, new
 from sandbox.karmada.standin.overrides import overridden
 from sandbox.karmada.standin.placement import divide
@@ -32,6 +33,19 @@ from sandbox.karmada.standin.selectors import specificity
 from tests.plan.bench import Bench, running
 
 KINDS = ("Deployment", "ConfigMap", "PersistentVolumeClaim")
+# These look, or write what the model does not have: Azure, Helm's records, and marks.
+NOT_MODELLED = (
+    op.TakeCensus,
+    op.CheckReceipt,
+    op.CheckNewControlPlane,
+    op.RecheckCopies,
+    op.RecheckReleases,
+    op.ConfirmWrites,
+    op.ChangeAks,
+    op.ParkReleases,
+    op.RestoreLabels,
+    op.RemoveStackMarks,
+)
 
 
 class Failed(Exception):
@@ -88,38 +102,77 @@ class World(Bench):
     def watch(self):
         """Called in every state that the clusters go through."""
 
-    def _writes(self, plan, run):
-        """Carry out the plan, and yield before each write what it writes."""
-        self.registered = set()
-        if plan.record.copies or plan.record.writes:
-            yield from self._register(names.RECORD, {"input": plan.record.as_input()})
-        yield from self._waves(run) if run else self._phases(plan)
-        if plan.record.run and plan.record.copies:
-            yield from self._register(names.FINISHED, {"input": plan.record.run})
-        yield from self._delete_the_unregistered()
+    def remove(self, cluster, ref, orphan=False):
+        """Delete an object. No object here owns another, so `orphan` changes nothing."""
+        self.live[cluster].pop(ref, None)
 
-    def _waves(self, run):
-        yield from self._register(names.ROLLOUT, {"input": run.change.as_text()})
-        progress, tried = run.progress, []
+    def await_ready(self, cluster, ref):
+        if unsettled(self.live[cluster][ref]):
+            raise Failed
+
+    def _writes(self, plan, staged):
+        """Carry out the product's operations, and yield before each write what it writes."""
+        self.registered, self.tried = set(), []
+        run = run_of(plan, staged)
         try:
-            for wave in run.waves:
-                for gate in wave.gates:
-                    tried += gate.clusters
-                    self._pass(run, gate)
-                if wave.clusters:
-                    tried += wave.clusters
-                    progress.enter(self.stack().stages.of(wave.clusters[0]).name, wave.clusters, 1)
-                yield from self._phases(wave.plan) if wave.plan else ()
+            for operation in run.operations:
+                yield from self._carry_out(operation, staged)
         except Failed:
-            if run.undo and self._unready(run, tried):
-                progress.failure = "It is stuck."
-                yield from self._undo(run.undo)
-            yield from self._register(names.ROLLOUT_PROGRESS, {"input": progress.as_text()})
+            if staged and staged.undo and self._unready(staged, self.tried):
+                staged.progress.failure = "It is stuck."
+                for operation in run.undo:
+                    yield from self._carry_out(operation, staged)
+            if staged:
+                yield from self._store_progress(staged)
             raise
-        for each in run.late:
-            yield from self._track(each)
-        progress.done = progress.done if run.paused else run.wait is None
-        yield from self._register(names.ROLLOUT_PROGRESS, {"input": progress.as_text()})
+
+    def _carry_out(self, operation, staged):
+        match operation:
+            case op.StoreIntent(record, change):
+                if record:
+                    yield from self._register(names.RECORD, {"input": record.as_input()})
+                if change:
+                    yield from self._register(names.ROLLOUT, {"input": change.as_text()})
+            case op.PassGate(gate):
+                self.tried += gate.clusters
+                self._pass(staged, gate)
+            case op.EnterStage(clusters):
+                self.tried += clusters
+                staged.progress.enter(self.stack().stages.of(clusters[0]).name, clusters, 1)
+            case op.Send(writes):
+                for write in writes:
+                    yield write.cluster, write.ref
+                    self._send(write)
+            case op.Register(resources):
+                for resource in resources:
+                    yield from self._track(resource)
+            case op.RegisterBarrier(barrier):
+                name = f"{names.BARRIER_PREFIX}{barrier.number}"
+                yield from self._register(name, {"objects": barrier.as_text()})
+            case op.Suspend(holds):
+                yield from self._suspend(holds)
+            case op.AwaitScheduling() | op.AwaitLettingGo() | op.AwaitDelivery():
+                self._catch_up()
+            case op.AwaitRollout(steps, placements):
+                self._wait(steps, placements)
+            case op.RevertCopies(patches):
+                for (cluster, ref), own in patches.items():
+                    yield cluster, ref
+                    self.store(cluster, reduce(merge, own, content(self.live[cluster][ref])))
+            case op.StoreFinish(run_number):
+                if staged:
+                    progress = staged.progress
+                    progress.done = progress.done if staged.paused else staged.wait is None
+                    yield from self._store_progress(staged)
+                if run_number:
+                    yield from self._register(names.FINISHED, {"input": run_number})
+            case op.DeleteUnregistered():
+                yield from self._delete_the_unregistered()
+            case _:
+                assert isinstance(operation, NOT_MODELLED), operation
+
+    def _store_progress(self, staged):
+        yield from self._register(names.ROLLOUT_PROGRESS, {"input": staged.progress.as_text()})
 
     def _unready(self, run, clusters):
         lives = (self.live[cluster].get(ref) for cluster, ref in run.watched(clusters))
@@ -136,25 +189,6 @@ class World(Bench):
             progress.soaking.pop(name, None)
             progress.soaked.append(name)
 
-    def _undo(self, undo):
-        for (cluster, ref), patches in undo.patches.items():
-            yield cluster, ref
-            self.store(cluster, reduce(merge, patches, content(self.live[cluster][ref])))
-        yield from self._phases(undo.plan)
-
-    def _phases(self, plan):
-        for phase in Phase:
-            if phase == Phase.SHRINKING:
-                self._catch_up()
-            for write in (each for each in plan.writes if each.phase == phase):
-                yield write.cluster, write.ref
-                self._send(write)
-            for each in (each for each in plan.resources if each.phase == phase):
-                yield from self._track(each)
-            if phase == Phase.POLICIES:
-                yield from self._after_policies(plan)
-            self._wait(plan, phase)
-
     def _register(self, name, outputs, kind=""):
         self.registered.add(name)
         yield name
@@ -163,7 +197,10 @@ class World(Bench):
     def _send(self, write):
         live = self.live[write.cluster]
         if write.verb == "delete":
-            live.pop(write.ref, None)
+            self.remove(write.cluster, write.ref)
+        elif write.verb == "replace":
+            self.remove(write.cluster, write.ref, write.orphans)
+            self.store(write.cluster, write.body)
         elif write.verb == "scale":
             self.store(write.cluster, with_replicas(live[write.ref], replicas(write.body)))
         elif write.verb == "drain":
@@ -188,22 +225,19 @@ class World(Bench):
         outputs = stored | {"__deletable": each.deletable}
         yield from self._register(name, outputs, names.type_of(each.ref))
 
-    def _after_policies(self, plan):
-        if plan.barrier:
-            name = f"{names.BARRIER_PREFIX}{plan.barrier.number}"
-            yield from self._register(name, {"objects": plan.barrier.as_text()})
-        for ref, held in plan.holds_before_writing.items():
+    def _suspend(self, holds):
+        for ref, held in holds.items():
             if binding := self.live[CONTROL_PLANE].get(binding_of(ref)):
                 yield CONTROL_PLANE, binding_of(ref)
                 both = sorted({*held, *_held(binding)})
                 binding["spec"]["suspension"] = {"dispatchingOnClusters": {"clusterNames": both}}
                 self._catch_up()
 
-    def _wait(self, plan, phase):
-        for step in (each for each in plan.steps if each.phase == phase and each.awaited):
+    def _wait(self, steps, placements):
+        for step in steps:
             self._catch_up()
             binding = self.live[CONTROL_PLANE].get(binding_of(step.ref))
-            if step.revision and _held(binding) != _held({"spec": plan.placements[step.ref]}):
+            if step.revision and _held(binding) != _held({"spec": placements[step.ref]}):
                 # The wait touches a template whose binding does not follow its policy.
                 del self.revisions[step.ref]
                 self._catch_up()
@@ -212,8 +246,8 @@ class World(Bench):
                 continue
             assert (live is None) == (step.target is None), step
             assert not step.revision or labels(live)[marks.REVISION] == step.revision, step
-            if step.must_be_ready and live and unsettled(live):
-                raise Failed
+            if step.must_be_ready and live:
+                self.await_ready(step.cluster, step.ref)
 
     def _delete_the_unregistered(self):
         def order(name):
@@ -226,13 +260,16 @@ class World(Bench):
             where = CONTROL_PLANE if name.startswith("federation/") else name.split("/")[1]
             if "__deletable" in outputs and (outputs["__deletable"] or where == CONTROL_PLANE):
                 yield where, Ref.of(outputs)
-                self.live[where].pop(Ref.of(outputs), None)
+                self.remove(where, Ref.of(outputs))
             elif name.startswith(names.BARRIER_PREFIX):
                 self._catch_up()
-                for cluster, ref in Barrier.from_text(0, outputs["objects"]).deletions:
-                    if ref not in self.live[CONTROL_PLANE]:
+                barrier = Barrier.from_text(0, outputs["objects"])
+                for cluster, ref in barrier.deletions:
+                    live = self.live[cluster].get(ref)
+                    is_gone = ref not in self.live[CONTROL_PLANE]
+                    if is_gone and live and barrier.may_delete(live):
                         yield cluster, ref
-                        self.live[cluster].pop(ref, None)
+                        self.remove(cluster, ref)
             yield name
             del self.entries[name]
 

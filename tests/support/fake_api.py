@@ -14,6 +14,7 @@ from moorage.live.client import Client
 from moorage.model.access import one_context
 
 KINDS = BUILT_IN | {
+    "EndpointSlice": "discovery.k8s.io/v1",
     "Work": "work.karmada.io/v1alpha1",
     "ResourceBinding": "work.karmada.io/v1alpha2",
 }

@@ -25,6 +25,19 @@ def stateful_set(name, namespace="shop", replicas=2, **more):
     return controller("StatefulSet", name, namespace, replicas=replicas, serviceName=name, **more)
 
 
+def database(name="db", namespace="shop", replicas=3, size="1Gi", **retention):
+    """A StatefulSet with a claim for each pod. `retention` has `whenScaled` and `whenDeleted`."""
+    spec = claim("data", resources={"requests": {"storage": size}})["spec"]
+    policy = {"whenScaled": "Retain", "whenDeleted": "Retain", **retention}
+    return stateful_set(
+        name,
+        namespace,
+        replicas,
+        volumeClaimTemplates=[{"metadata": {"name": "data"}, "spec": spec}],
+        persistentVolumeClaimRetentionPolicy=policy,
+    )
+
+
 def daemon_set(name, namespace="shop", **more):
     return controller("DaemonSet", name, namespace, **more)
 
@@ -53,6 +66,13 @@ def service(name, namespace="shop", node_port=None, **spec):
         **spec,
     }
     return new("v1", "Service", name, namespace, spec=spec)
+
+
+def ingress(name, namespace="shop", host="shop.example.test", backend=None, port=80):
+    target = {"service": {"name": backend or name, "port": {"number": port}}}
+    path = {"path": "/", "pathType": "Prefix", "backend": target}
+    rules = [{"host": host, "http": {"paths": [path]}}]
+    return new("networking.k8s.io/v1", "Ingress", name, namespace, spec={"rules": rules})
 
 
 def config_map(name, namespace="shop", **data):

@@ -6,6 +6,7 @@ from moorage.base.problems import Json, Refused, counted
 from moorage.cli.options import Target, echo_json, format_option, warn, with_target
 from moorage.kube.objects import replicas
 from moorage.live.stack_config import load_for_command
+from moorage.model.counts import with_counts
 from moorage.model.desired_objects import copies_by_files
 from moorage.model.rendering import answers
 from moorage.model.stack import Declared, Stack
@@ -18,7 +19,7 @@ from moorage.reports.text import problem_as_json, table
 def check(target: Target, output: str) -> None:
     """Validate the files, and predict the replicas in each cluster. It reads no cluster."""
     try:
-        stack = load_for_command(target.project, target.stack)
+        stack = with_counts(load_for_command(target.project, target.stack))
     except Refused as refusal:
         if output == "json":
             echo_json(

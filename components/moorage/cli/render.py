@@ -10,6 +10,7 @@ from moorage.base.yaml_output import as_yaml
 from moorage.cli.options import Target, format_option, warn, with_target
 from moorage.live.stack_config import load_for_command
 from moorage.model.aks import declared_cluster as aks_model
+from moorage.model.counts import with_counts
 from moorage.model.desired_objects import cluster_objects, control_plane_objects
 from moorage.model.rendering import answers
 from moorage.model.stack import Stack
@@ -27,7 +28,7 @@ def render(
     """Print what one target is to hold. It reads no cluster."""
     if sum(map(bool, (cluster, control_plane, aks))) != 1:
         raise click.UsageError("Choose one of --cluster, --control-plane and --aks.")
-    stack = load_for_command(target.project, target.stack)
+    stack = with_counts(load_for_command(target.project, target.stack))
     warn(each for each in stack.warnings if each.code == "config-not-checked")
     result: Any
     if aks:

@@ -49,8 +49,7 @@ def review(target: Target, preview: Path | None, without: str | None, output: st
     if without and output != "json":
         result = replace(result, stack=f"{target.stack} without {without}")
     print_review(result, output)
-    lacks_room = without and any(each.code == "no-room" for each in result.findings.warnings)
-    click.get_current_context().exit(1 if result.findings.refusals or lacks_room else 0)
+    click.get_current_context().exit(1 if result.obstacles else 0)
 
 
 def review_target(
@@ -78,6 +77,7 @@ def review_target(
         stage_notes=stage_notes(stages, run) if run else (),
         rollout=stages_as_json(stages, run) if run else None,
         needs_checkpoints=needs_checkpoints(plan) or not has_only_the_fleet(target.project),
+        without=without,
     )
 
 

@@ -15,6 +15,7 @@ from moorage.kube import marks
 from moorage.kube.cleaning import content, has_node_ports
 from moorage.kube.defaults import with_defaults
 from moorage.kube.objects import built_in_kind, copied, dig, labels, maps_at, with_metadata
+from moorage.kube.patching import same
 from moorage.kube.showing import shown, without_secrets
 
 # The server drops these when they are empty. Any other `{}` counts: it changes a pod's hash.
@@ -116,7 +117,7 @@ def between_live(found: Iterable[Difference]) -> list[Difference]:
 def differences(wanted: Json, found: Json) -> list[Difference]:
     """Every field in which `found` is not what `wanted` asks for."""
     # The usual case in a large fleet, and much cheaper than the full comparison.
-    if wanted == found:
+    if _is_equal(wanted, found):
         return []
     left, right = canonical(filled_from(wanted, found)), canonical(found)
     kind = built_in_kind(wanted)
@@ -125,6 +126,11 @@ def differences(wanted: Json, found: Json) -> list[Difference]:
         for each in _walk(left, right, (), "")
         if not _same_quantity(kind, each.path, each.wanted, each.found)
     ]
+
+
+def _is_equal(wanted: Json, found: Json) -> bool:
+    """Only a custom resource can have `true` in a field that also takes `1`."""
+    return wanted == found if built_in_kind(wanted) else same(wanted, found)
 
 
 def added_nulls(wanted: Json, found: Json) -> list[Difference]:
@@ -203,7 +209,7 @@ def _tidy(value: Any, key: str = "") -> Any:
 
 
 def _walk(left: Any, right: Any, path: KeyPath, field: str) -> Iterator[Difference]:
-    if left == right:
+    if same(left, right):
         return
     if isinstance(left, dict) and isinstance(right, dict):
         for key in {**left, **right}:

@@ -117,10 +117,3 @@ def _driver_secrets(volume: Json) -> Iterator[object]:
     yield dig(volume, "csi", "nodePublishSecretRef", "name")
     yield dig(volume, "csi", "volumeAttributes", "secretName")
     yield from (dig(driver, "secretRef", "name") for driver in volume.values())
-
-
-def keeps_data(body: Json) -> bool:
-    mounts_claim = any(need.ref.kind == "PersistentVolumeClaim" for need in needs(body))
-    return mounts_claim or bool(
-        any_pod_template(body) and dig(body, "spec", "volumeClaimTemplates")
-    )

@@ -103,13 +103,14 @@ class Client:
     def amend(self, ref: Ref, merge_patch: Json, *, dry_run: bool = False) -> Json:
         return self.patch(ref.api_version, ref.kind, ref.name, ref.namespace, merge_patch, dry_run)
 
-    def remove(self, seen: Json | None, *, dry_run: bool = False) -> None:
+    def remove(self, seen: Json | None, *, dry_run: bool = False, orphans: bool = False) -> None:
         """Delete an object that was read, if any, and never a later one of the same name."""
         if seen is None:
             return
         ref, uid = Ref.of(seen), seen["metadata"]["uid"]
         # A Job's pods are orphaned unless the policy is named.
-        options: Json = {"propagationPolicy": "Background", "preconditions": {"uid": uid}}
+        policy = "Orphan" if orphans else "Background"
+        options: Json = {"propagationPolicy": policy, "preconditions": {"uid": uid}}
         options |= {"dryRun": ["All"]} if dry_run else {}
         path = self._path(ref.api_version, ref.kind, ref.namespace, ref.name)
         try:

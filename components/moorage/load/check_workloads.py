@@ -16,6 +16,7 @@ from moorage.load.check_failover import judge_failover
 from moorage.load.check_federation import judge_federation
 from moorage.load.check_selectors import idle_selectors
 from moorage.load.check_stages import judge_stages
+from moorage.model.counts import with_counts
 from moorage.model.policies.generated import propagation_policy
 from moorage.model.policies.selection import winning_policy
 from moorage.model.rendering import autoscaler_conflict, rule_for
@@ -27,9 +28,10 @@ _HOSTNAME = "kubernetes.io/hostname"
 
 def judge_files(stack: Stack) -> tuple[list[Problem], list[Problem]]:
     """Errors, and warnings."""
-    errors = [*_port_collisions(stack), *judge_federation(stack)]
+    counted = with_counts(stack)
+    errors = [*_port_collisions(stack), *judge_federation(counted)]
     warnings = [*idle_selectors(stack), *judge_failover(stack)]
-    for each in judge_stages(stack):
+    for each in judge_stages(counted):
         (errors if each.blocks else warnings).append(each)
     for declared in stack.objects.values():
         if pod_spec(declared.template) is not None:

@@ -18,7 +18,7 @@ from moorage.load.manifests import NAMESPACE_NAME, malformed
 from moorage.load.releases import ReleaseReader
 from moorage.load.scopes import Scopes
 from moorage.model.cluster_differences import ClusterDifferences, is_differences
-from moorage.model.evacuation import can_stand_by, with_counts
+from moorage.model.evacuation import can_stand_by
 from moorage.model.policies.documents import suspended_clusters
 from moorage.model.policies.selection import schedule_of, winning_policy
 from moorage.model.rendering import layers, patch_for, variant
@@ -66,8 +66,6 @@ class WorkloadReader:
                 clusters = dict.fromkeys(name for each in declared for name in each.variants)
                 self.releases.add(workload, list(placed or clusters), written)
             refuse_if_any(idle_settings(workload, declared))
-            evacuated = [name for name, each in self.clusters.items() if each.evacuate]
-            declared = [with_counts(each, evacuated) for each in declared]
             # An object of one cluster's rendering is let go when that cluster leaves.
             for each in (each for each in declared if each.variants):
                 if (first := self.objects.setdefault(each.ref, each)) is not each:

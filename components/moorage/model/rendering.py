@@ -74,8 +74,7 @@ def autoscaler_conflict(declared: Declared) -> Problem | None:
         message = f"An autoscaler owns the replicas of {declared.ref}, and would not start from 0."
         place, fix = entry.at("placement", "standby"), "Place it there under `clusters`."
         return Problem("autoscaler-conflict", str(declared.ref), place, message, fix)
-    is_weighted = declared.workload.config.is_weighted and declared.covers
-    if declared.schedule.weights is not None or is_weighted:
+    if declared.schedule.weights is not None:
         message = f"An autoscaler owns the replicas of {declared.ref}, so they cannot be divided."
         return Problem(
             "autoscaler-conflict",

@@ -11,6 +11,7 @@ from moorage.base.findings import AllowList
 from moorage.base.problems import Json, Place, Problem
 from moorage.kube.marks import RETAIN_REPLICAS
 from moorage.kube.objects import Ref, dig, labels, maps_at
+from moorage.kube.storage import is_data, is_marked_keep
 from moorage.kube.writers import scale_target
 from moorage.model.aks.declared_cluster import AksModel
 from moorage.model.cluster_differences import ClusterDifferences
@@ -102,7 +103,7 @@ class Declared:
     is_main: bool = False
     """A patch that names no object is for this one."""
     covers: tuple[str, ...] = ()
-    """The evacuated clusters whose pods the others run."""
+    """The evacuated clusters whose pods the others run. `decide_counts` fills this in."""
 
     @property
     def standby(self) -> list[str]:
@@ -130,15 +131,32 @@ class Declared:
 
     @property
     def deletable(self) -> bool:
-        return self.workload.config.deletion_policy == "delete" and self.mode != "observed"
+        """Whether its copies are deleted once it leaves the files."""
+        config = self.workload.config
+        if config.deletion_policy != "delete" or self.mode == "observed":
+            return False
+        return config.delete_data or not (is_data(self.ref) or self._is_marked_keep)
+
+    @property
+    def deletes_data(self) -> bool:
+        """Whether its deletion may take claims, CRDs and what is marked `keep`."""
+        return self.deletable and self.workload.config.delete_data
+
+    @property
+    def _is_marked_keep(self) -> bool:
+        return any(map(is_marked_keep, (self.template, *self.variants.values())))
 
     @property
     def on_leave(self) -> OnLeave:
+        """What becomes of its copy in a cluster that leaves the placement."""
         if placement := self.workload.config.placement:
-            return placement.on_leave
-        assert self.policy
-        preserved = self.policy.data["spec"].get("preserveResourcesOnDeletion", True)
-        return "drain" if preserved else "delete"
+            asked = placement.on_leave
+        else:
+            assert self.policy
+            preserved = self.policy.data["spec"].get("preserveResourcesOnDeletion", True)
+            asked = "drain" if preserved else "delete"
+        is_spared = asked == "delete" and self._is_marked_keep and not self.deletes_data
+        return "drain" if is_spared else asked
 
     @property
     def values_from_live(self) -> bool:

@@ -49,7 +49,9 @@ def verdict_fingerprint(plan: FleetPlan) -> str:
         for each in changes
         for model in [stack.aks.get(each.cluster)]
     ]
-    return _fingerprint_of([*map(_of_step, steps)], sorted(releases, key=str), aks, plane.notes)
+    changes_to_copies = [_of_step(step) for step in steps]
+    changes_to_copies += [["arms", cluster, str(ref)] for cluster, ref in sorted(whole.armed)]
+    return _fingerprint_of(changes_to_copies, sorted(releases, key=str), aks, plane.notes)
 
 
 def guard_expected(plan: FleetPlan) -> Iterator[Problem]:
@@ -79,6 +81,7 @@ def _goes_on(plan: FleetPlan, change: str) -> bool:
     )
     return run.change.id == change and not (
         any(others)
+        or run.whole.armed
         or plan.control_plane.notes
         or any(each not in run.in_azure for each in plan.aks_changes)
         or any(each.action != "keep" for each in run.whole.releases)
@@ -99,4 +102,5 @@ def _of_step(step: Step) -> list[object]:
         for_fingerprint(changes, step.live),
         None if holds_secret(created) else created,
         sorted(map(str, verdict.also_restarts)),
+        *([harm.kind, harm.code, *map(str, harm.objects)] for harm in verdict.harms),
     ]

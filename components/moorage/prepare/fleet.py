@@ -92,7 +92,7 @@ def plan_fleet(stack: Stack, state: StackState, azure: Azure, dry_runs: bool = T
         # A gate looks at the nodes also where the stack has no workload.
         idle = (n for n in aks.keys() & kubeconfigs.keys() if not stack.clusters[n].skip)
         clients = {name: Client(kubeconfigs[name], name) for name in idle} | clients
-        staged, aks = prepare_stages(read, plan, aks, clients, dry_runs)
+        staged, aks = prepare_stages(read, inputs, plan, aks, clients, dry_runs)
         plan, findings = staged.outcome, Findings.of(of_files, plane.findings, staged.findings)
     if plane.final_kubeconfig:
         clients[CONTROL_PLANE] = Client(plane.final_kubeconfig, CONTROL_PLANE)

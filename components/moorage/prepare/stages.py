@@ -12,6 +12,7 @@ from moorage.live.client import Client
 from moorage.plan.aks.node_effects import AksChange
 from moorage.plan.aks.planner import ClusterPlan, plan_cluster
 from moorage.plan.aks.record import AksHistory
+from moorage.plan.audited import with_waves_audited
 from moorage.plan.stages.freezing import as_last_applied
 from moorage.plan.stages.gates import APPROVE
 from moorage.plan.stages.planner import plan_stages
@@ -23,12 +24,16 @@ from moorage.prepare.workloads import plan_workloads, with_pools
 
 def prepare_stages(
     inputs: Inputs,
+    surrounded: Inputs,
     whole: Plan,
     aks: Mapping[str, ClusterPlan],
     clients: Mapping[str, Client],
     dry_runs: bool,
 ) -> tuple[StagedRun, dict[str, ClusterPlan]]:
-    """Return the run, and the AKS plans as far as it gets."""
+    """Return the run, and the AKS plans as far as it gets.
+
+    `surrounded` are the inputs with all that was read for `whole`, the plan without stages.
+    """
     state = inputs.last_run.state
     in_azure = [change for plan in aks.values() for change in _staged_changes(plan, state)]
     waiting = {name: _waiting(aks[name], state) for name in {each.cluster for each in in_azure}}
@@ -42,6 +47,7 @@ def prepare_stages(
     given = dict.fromkeys(re.findall(r"[^\s,]+", os.environ.get(APPROVE, "")))
     words = {**inputs.stack.stages.approvals, **given}
     run = plan_stages(inputs, whole, in_azure, words, time.time(), replan)
+    run = with_waves_audited(surrounded, run)
     reached, findings = as_far_as(run.released), list[Finding]()
     for name, plan in reached.items():
         findings += plan.findings if run.paused else [*aks[name].findings, *plan.findings.refusals]

@@ -1,20 +1,22 @@
 """Plan the workloads, and ask the clusters what they would make of the plan."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from moorage.base.findings import Finding, Findings, NotChecked
 from moorage.live.client import Client
 from moorage.live.workloads.dry_run import check_control_plane, rehearse
 from moorage.live.workloads.parking import rehearse_parking
-from moorage.live.workloads.read import with_surroundings
+from moorage.live.workloads.surroundings import with_surroundings
 from moorage.model.stack import Stack
 from moorage.plan.aks.planner import ClusterPlan
+from moorage.plan.audited import audited_plan
 from moorage.plan.resource_names import CONTROL_PLANE
-from moorage.plan.workloads.admission import is_news, rehearsals, rejection
+from moorage.plan.workloads.admission import rejection
+from moorage.plan.workloads.facts import Answer, Facts
 from moorage.plan.workloads.inputs import Inputs
-from moorage.plan.workloads.planner import draft, finish
-from moorage.plan.workloads.steps import Plan
+from moorage.plan.workloads.record import Key
+from moorage.plan.workloads.steps import Plan, Write
 
 
 def with_pools(inputs: Inputs, aks: Mapping[str, ClusterPlan]) -> Inputs:
@@ -26,19 +28,26 @@ def with_pools(inputs: Inputs, aks: Mapping[str, ClusterPlan]) -> Inputs:
     return replace(inputs, facts=facts)
 
 
+@dataclass(frozen=True)
+class _LiveClusters:
+    clients: Mapping[str, Client]
+    dry_runs: bool
+
+    def rehearse(self, writes: Sequence[Write]) -> dict[Key, Answer]:
+        if not self.dry_runs:
+            return {}
+        keys = [(write.cluster, write.ref) for write in writes]
+        return dict(zip(keys, rehearse(writes, self.clients), strict=True))
+
+    def with_surroundings(self, facts: Facts, plan: Plan) -> Facts:
+        return with_surroundings(facts, plan, self.clients)
+
+
 def plan_workloads(
     inputs: Inputs, clients: Mapping[str, Client], dry_runs: bool
 ) -> tuple[Inputs, Plan]:
     """Return the plan, and the inputs with all that was read for it."""
-    plan = draft(inputs)
-    if dry_runs and (writes := list(rehearsals(inputs, plan))):
-        answers = rehearse(writes, clients)
-        by_copy = {(w.cluster, w.ref): answer for w, answer in zip(writes, answers, strict=True)}
-        inputs = replace(inputs, facts=replace(inputs.facts, answers=by_copy))
-        # Usually every cluster would store what it is sent, and the draft stands.
-        plan = draft(inputs) if any(map(is_news, writes, answers)) else plan
-    inputs = replace(inputs, facts=with_surroundings(inputs.facts, plan, clients))
-    plan = finish(inputs, plan)
+    inputs, plan = audited_plan(inputs, _LiveClusters(clients, dry_runs))
     if dry_runs and not plan.findings.refusals:
         plan = replace(
             plan,

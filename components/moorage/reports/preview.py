@@ -42,7 +42,9 @@ def verdict_text(
         lines.append("Pulumi counts what it stops tracking as deleted. That stays in its cluster.")
     if findings.not_checked:
         lines.append(f"Not checked: {'; '.join(findings.not_checked)}.")
-    return printable("\n".join([f"Verdict: {headline(rows)}.", *(f"  {line}" for line in lines)]))
+    return printable(
+        "\n".join([f"Verdict: {headline(rows, plan)}.", *(f"  {line}" for line in lines)])
+    )
 
 
 def _line(row: Row) -> str:

@@ -75,7 +75,7 @@ def _chart(release: ReleaseStep) -> Iterator[str]:
 
 def _objects(steps: Sequence[Step]) -> Iterator[str]:
     for step in steps:
-        if step.verdict.effect in ("rolling restart", "outage") and step.verdict.before:
+        if step.verdict.pod_effect in ("rolling restart", "outage") and step.verdict.before:
             pods = [e.field for e in step.changes if e.path[:2] == ("spec", "template")]
             fields = pods or [each.field for each in step.changes]
             only = "only " if len(fields) == 1 else ""

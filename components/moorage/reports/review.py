@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 
 from moorage.base.findings import Findings
 from moorage.base.problems import Json, Problem, counted
+from moorage.plan.workloads.harms import Harm
 from moorage.plan.workloads.steps import Plan, Step
 from moorage.reports.releases import release_notes, releases_as_json
-from moorage.reports.rows import Row, handovers, headline
+from moorage.reports.rows import Row, handovers, headline, still_running
 from moorage.reports.text import one_line, problem_as_json
 
 LIMIT = 64_000
@@ -31,6 +32,20 @@ class Review:
     stage_notes: Sequence[str] = ()
     rollout: Json | None = None
     needs_checkpoints: bool = True
+    without: str | None = None
+    """For a drill, the cluster that is taken to be lost."""
+
+    @property
+    def obstacles(self) -> list[Problem]:
+        """What makes the command exit with 1: the refusals, and in a drill a lack of room."""
+        warnings = self.findings.warnings if self.without else []
+        return [*self.findings.refusals, *(item for item in warnings if item.code == "no-room")]
+
+    @property
+    def warnings(self) -> list[Problem]:
+        """The warnings that are no obstacles."""
+        obstacles = set(self.obstacles)
+        return [item for item in self.findings.warnings if item not in obstacles]
 
     @property
     def steps(self) -> Sequence[Step]:
@@ -48,9 +63,12 @@ class Review:
 def as_json(review: Review) -> Json:
     return {
         "stack": review.stack,
-        "blocked": bool(review.findings.refusals),
+        "blocked": bool(review.obstacles),
+        "headline": summary(review),
         "fingerprint": review.fingerprint,
         "changes": [_row_as_json(row) for row in review.rows],
+        "harms": [_harm_as_json(harm) for row in review.rows for harm in row.harms],
+        "keepsRunning": dict(review.plan.evacuation.keeps_running) if review.plan else {},
         "unchanged": review.unchanged,
         "controlPlane": review.notes,
         "rollout": review.rollout,
@@ -63,9 +81,21 @@ def as_json(review: Review) -> Json:
 
 
 def summary(review: Review) -> str:
-    changes = review.rows or review.notes or review.release_notes
-    state = "BLOCKED" if review.findings.refusals else "ready" if changes else "no changes"
-    return f"{state}. {headline(review.rows)}." if review.rows else f"{state}."
+    """Give the headline. It says "ready" or "no changes" only where the exit code is 0."""
+    plan = review.plan
+    arms_a_deletion = plan and plan.armed
+    if review.findings.refusals:
+        state = "BLOCKED"
+    elif review.obstacles:
+        state = "NO ROOM"
+    elif review.rows or review.notes or review.release_notes or arms_a_deletion:
+        state = "ready"
+    else:
+        state = "no changes"
+    details = [headline(review.rows, plan)] if review.rows else still_running(plan)
+    if arms_a_deletion:
+        details.append("It arms a deletion")
+    return f"{'. '.join([state, *details])}."
 
 
 def footer(review: Review, escaped: Callable[[str], str]) -> str:
@@ -105,18 +135,18 @@ def text(value: str, longest: int = _LONGEST_TEXT) -> str:
 def _blocks(review: Review) -> Iterator[str]:
     changes = [row for row in review.rows if not row.hands_over]
     # A thousand refusals must not push the outages out.
-    yield from _section("To proceed", [_problem(each) for each in review.findings.refusals[:20]])
+    yield from _section("To proceed", [_problem(each) for each in review.obstacles[:20]])
     yield from _section("Stages", [*map(text, review.stage_notes)])
     if changes:
         yield "\n| Workload | Cluster | Pods | Effect | Cause |\n| --- | --- | --- | --- | --- |"
     yield from map(_table_row, changes)
-    yield from _section("More refusals", [_problem(each) for each in review.findings.refusals[20:]])
+    yield from _section("More refusals", [_problem(each) for each in review.obstacles[20:]])
     notes = [text(each.replace(" -> ", " → ")) for each in review.release_notes]
     yield from _section("Charts and overlays", notes)
     yield from _bars(review.steps)
     yield from _section("Nothing restarts", [*map(text, handovers(review.rows))])
     yield from _section("Control plane", [*map(text, review.notes)])
-    yield from _section("Warnings", [_problem(each) for each in review.findings.warnings])
+    yield from _section("Warnings", [_problem(each) for each in review.warnings])
 
 
 def _section(title: str, items: list[str]) -> Iterator[str]:
@@ -163,6 +193,18 @@ def _bars(steps: Sequence[Step]) -> Iterator[str]:
 
 def _bar(count: int, most: int) -> str:
     return "█" * (count if most <= _BAR else -(-count * _BAR // most))
+
+
+def _harm_as_json(harm: Harm) -> Json:
+    return {
+        "kind": harm.kind,
+        "code": harm.code,
+        "effect": harm.effect,
+        "cluster": harm.cluster,
+        "object": str(harm.ref),
+        "objects": [str(ref) for ref in harm.objects],
+        "reason": harm.reason,
+    }
 
 
 def _row_as_json(row: Row) -> Json:

@@ -1,14 +1,16 @@
 """The verdict as rows, worst first. Every format is made from these."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from moorage.base.problems import Place, counted
 from moorage.model.stages import Stages
 from moorage.plan.aks.node_effects import AksChange as AksEffect
 from moorage.plan.control_plane.steps import EvictingTaint
+from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.stages.steps import StagedRun
+from moorage.plan.workloads.harms import Harm
 from moorage.plan.workloads.steps import WORST_FIRST, Effect, Plan, Step
 
 _ALWAYS_COUNTED: tuple[Effect, ...] = ("outage", "rolling restart", "deletion")
@@ -42,6 +44,22 @@ class Row:
     """None for a change that is not staged."""
     is_later: bool = False
     """A later run makes it."""
+    harms: tuple[Harm, ...] = ()
+
+    @property
+    def outages(self) -> int:
+        """A row is one outage, however many harms make it one."""
+        has_outage = any(harm.effect == "outage" for harm in self.harms)
+        return int(has_outage or self.effect == "outage")
+
+    @property
+    def deletions(self) -> int:
+        """Count the row's own object if it is deleted, and all the data that goes with it."""
+        lost = {
+            str(ref) for harm in self.harms if harm.effect == "deletion" for ref in harm.objects
+        }
+        is_deleted = self.action == "delete" or (self.effect == "deletion" and not lost)
+        return len(lost | {self.subject}) if is_deleted else len(lost)
 
     @property
     def pods(self) -> str:
@@ -115,6 +133,7 @@ def rows_of(
         is_later = row.cluster not in released
         rows.append(replace(row, stage=stage.name if stage else None, is_later=is_later))
     rows += map(_of_taint, taints)
+    rows += _writes_without_a_step(plan)
     return sorted(
         rows,
         key=lambda row: (
@@ -126,11 +145,23 @@ def rows_of(
     )
 
 
-def headline(rows: list[Row]) -> str:
+def headline(rows: list[Row], plan: Plan | None = None) -> str:
+    """Count the worst effects, and name each evacuated cluster whose pods go on running."""
     counts = Counter(row.effect for row in rows)
+    counts["outage"] = sum(row.outages for row in rows)
+    counts["deletion"] = sum(row.deletions for row in rows)
     parts = [counted(counts[each], each) for each in _ALWAYS_COUNTED]
     unknown = [f"{counted(counts['not known'], 'effect')} not known"] if counts["not known"] else []
-    return ", ".join([*parts, *unknown])
+    return ". ".join([", ".join([*parts, *unknown]), *still_running(plan)])
+
+
+def still_running(plan: Plan | None) -> list[str]:
+    """Say, for each evacuated cluster that keeps its pods, how many they are."""
+    kept = plan.evacuation.keeps_running if plan else {}
+    return [
+        f"{cluster} is evacuated, and keeps {counted(pods, 'pod')} running"
+        for cluster, pods in sorted(kept.items())
+    ]
 
 
 def handovers(rows: list[Row]) -> list[str]:
@@ -152,7 +183,22 @@ def _of_step(step: Step) -> Row:
         was=cause.found_text if cause else "",
         becomes=cause.wanted_text if cause else "",
         place=verdict.place,
+        harms=verdict.harms,
     )
+
+
+def _writes_without_a_step(plan: Plan) -> Iterator[Row]:
+    """Give a row to the writes in a member that change nothing that the files declare."""
+    first_user = {(step.cluster, step.ref.namespace): step for step in reversed(plan.steps)}
+    for write in plan.writes:
+        if write.ref.kind == "Namespace" and write.cluster != CONTROL_PLANE:
+            workload = first_user[write.cluster, write.ref.name].workload
+            yield Row(workload, str(write.ref), write.cluster, "create", "unchanged", "created")
+    written = {(item.cluster, item.ref) for item in plan.resources if item.how == "write"}
+    for step in plan.steps:
+        if step.quiet and (step.cluster, step.ref) in written:
+            reason = "annotated, so that Pulumi does not wait for it"
+            yield replace(_of_step(step), action="update", reason=reason)
 
 
 def _of_cluster(effect: AksEffect) -> Row:

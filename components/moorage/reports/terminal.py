@@ -12,10 +12,10 @@ _COLOURS = {"deletion": "red", "outage": "red", "not known": "magenta", "rolling
 
 
 def as_terminal_text(review: Review) -> str:
-    findings, rows = review.findings, [row for row in review.rows if not row.hands_over]
-    colour = "red" if findings.refusals else "green"
+    rows = [row for row in review.rows if not row.hands_over]
+    colour = "red" if review.obstacles else "green"
     parts = [click.style(one_line(f"{review.stack}: {summary(review)}"), fg=colour, bold=True)]
-    parts += _section("To proceed", map(str, findings.refusals), "red")
+    parts += _section("To proceed", map(str, review.obstacles), "red")
     parts += _section("Stages", review.stage_notes)
     if rows:
         cells = [(row.label, row.where, row.pods, row.outcome) for row in rows]
@@ -29,7 +29,7 @@ def as_terminal_text(review: Review) -> str:
     parts += _section("Charts and overlays", review.release_notes)
     parts += _section("Nothing restarts", handovers(review.rows))
     parts += _section("Control plane", review.notes)
-    parts += _section("Warnings", map(str, findings.warnings), "yellow")
+    parts += _section("Warnings", map(str, review.warnings), "yellow")
     return "\n\n".join([*parts, footer(review, one_line).replace("`", "")])
 
 

@@ -23,9 +23,11 @@ def after(
     `recover` gets the action's error first, and gives the one that ends the run.
     """
 
+    earlier = list(dependencies)
+
     async def run() -> list[pulumi.Resource]:
         if not pulumi.runtime.is_dry_run():
-            for dependency in dependencies:
+            for dependency in earlier:
                 await _done(dependency).future()
             with as_run_errors():
                 try:

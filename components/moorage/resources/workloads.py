@@ -1,40 +1,37 @@
-"""Register the workloads of a plan, phase by phase."""
+"""Carry out a run's operations inside a Pulumi program, each after the one before."""
 
+import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
 from functools import partial
 from typing import Any
 
 import pulumi
 
-from moorage.base.problems import Json
-from moorage.kube.cleaning import without_nulls
-from moorage.kube.objects import Ref, defined_kind
-from moorage.live.workloads.execute import Execution
-from moorage.live.workloads.receipt import PodWatch
+from moorage.base.problems import MoorageError
+from moorage.live.executor import Executor
+from moorage.live.stages.runner import StageRunner
+from moorage.live.workloads.receipt import RunWatch
 from moorage.live.workloads.rollout import Rollout
 from moorage.plan import resource_names
-from moorage.plan.resource_names import CONTROL_PLANE
-from moorage.plan.stages.steps import Wave
-from moorage.plan.workloads.steps import Phase, Tracking
+from moorage.plan.run import operations as op
+from moorage.plan.run.order import run_of
+from moorage.plan.stages.steps import StagedRun
 from moorage.prepare.fleet import FleetPlan
+from moorage.reports.stages import waiting_as_json, waiting_in_words
 from moorage.resources.actions import Dependency, after, on_failure, reporter
-from moorage.resources.dynamic import BarrierResource, Parking, Preserve
-from moorage.resources.sealing import with_secrets_sealed
-from moorage.resources.stages import RegisterAks, StageResources
+from moorage.resources.dynamic import Parking
+from moorage.resources.errors import as_run_errors
+from moorage.resources.tracked_objects import TrackedObjects
+from moorage.resources.whole_run import is_applying
 
-_IDENTITY = ("apiVersion", "kind", "metadata")
+RegisterAks = Callable[[Sequence[str], pulumi.Output[Any]], list[Dependency]]
+"""Registers those of these clusters whose AKS changes are staged, to follow an output."""
+
 _REMEMBERED = {"chart", "version", "digest", "values", "crds", "secrets"}
 
 
-def _sealed(body: Json) -> Json:
-    """The object with all but its identity as secrets."""
-    parts = {k: pulumi.Output.secret(v) for k, v in body.items() if k not in _IDENTITY}
-    return body | parts | {"metadata": with_secrets_sealed(body["metadata"])}
-
-
 class Workloads:
-    """The resources of each phase follow the waits of the phase before."""
+    """Maps each operation to resources, or to an action that runs between them."""
 
     def __init__(
         self,
@@ -43,175 +40,139 @@ class Workloads:
         providers: Mapping[str, pulumi.ProviderResource],
         register_aks: RegisterAks,
     ) -> None:
-        self.stages = StageResources(parent, fleet, fleet.staged) if fleet.staged else None
-        self.register_aks = register_aks
-        self.parent, self.fleet, self.providers = parent, fleet, providers
-        self.plan, self.seconds = fleet.workloads, fleet.inputs.stack.wait_seconds
-        self.guarded = self._guarded()
-        self.definitions: dict[tuple[str, str], pulumi.Resource] = {}
-        self.barrier: list[pulumi.Resource] = []
-        self.selected = True
+        stack = fleet.inputs.stack
+        staged = fleet.staged
+        self._parent = parent
+        self._fleet = fleet
+        self._register_aks = register_aks
+        self._run = run_of(fleet.workloads, staged)
+        self._objects = TrackedObjects(parent, fleet, providers)
+        self._stages = StageRunner(stack, staged, fleet.clients, reporter()) if staged else None
+        self._executor = Executor(
+            inputs=fleet.inputs,
+            clients=fleet.clients,
+            report=reporter(),
+            control_plane_is_new=fleet.control_plane.kubeconfig is None,
+            stages=self._stages,
+        )
+        rollout = Rollout(fleet.workloads.placements, fleet.clients, stack.wait_seconds, reporter())
+        drained = {change.cluster for change in staged.in_azure} if staged else ()
+        self._watch = RunWatch(fleet.workloads, rollout, reporter(parent), drained)
+        self._pending: list[Dependency] = []
+        """What the next operation has to wait for."""
+        self._is_applying = False
+        """Actions do nothing until the engine has stored the run's intent."""
 
     def register(
-        self,
-        prerequisites: Sequence[Dependency],
-        members: Sequence[pulumi.Resource],
+        self, prerequisites: Sequence[Dependency], members: Sequence[pulumi.Resource]
     ) -> pulumi.Output[Any]:
-        """Register all phases, and return what resolves when the last wait is over."""
-        staged = self.fleet.staged
-        first = (staged and staged.waves[0].plan) or self.plan
-        rollout = Rollout(first, self.fleet.clients, self.seconds, reporter())
-        drained = {each.cluster for each in staged.in_azure} if staged else ()
-        watch = PodWatch(self.plan, rollout, reporter(self.parent), drained)
-        run = Execution(
-            self.fleet.inputs.stack, first, rollout, self.fleet.control_plane.kubeconfig is None
-        )
-        parked = [each for each in self.plan.releases if each.action != "hand back"]
-        stack, kubeconfigs = self.plan.record.stack, self.fleet.kubeconfigs
-        parkings = [Parking(e, stack, kubeconfigs[e.key.cluster], self._child()) for e in parked]
-        # What a template depends on is deleted after it: Helm returns once Karmada has let go.
-        self.members = [*members, *parkings]
-        stored: list[Dependency] = [self._record()]
-        stored += [self.stages.register_change()] if self.stages else []
-        done = self._after([*prerequisites, *parkings, *stored], watch.start)
-        opened = self._open(staged.waves[0], done) if staged else [done]
-        for phase in Phase:
-            ready = self._after([done, *opened], partial(run.start, phase))
-            tracked = (each for each in first.resources if each.phase == phase)
-            registered = [(each, self._register(each, ready)) for each in tracked]
-            written = [resource for each, resource in registered if each.how == "write"]
-            if phase == Phase.POLICIES:
-                self._register_barrier(
-                    [resource for each, resource in registered if each.cluster == CONTROL_PLANE],
-                    ready,
-                )
-            done = self._after([ready, *written], partial(run.settle, phase))
-        done = self._later_waves(done)
-        over = self._after([on_failure(done, watch.report)], watch.finish)
-        if self.stages:
-            self.stages.register_progress(over)
-        if self.plan.record.run and self.plan.record.copies:
-            last = self._child(depends_on=over)
-            pulumi.Stash(resource_names.FINISHED, input=self.plan.record.run, opts=last)
-        if parked:
-            renderings = {
-                resource_names.of_release(each.key): each.after.model_dump(include=_REMEMBERED)
-                for each in parked
-            }
-            pulumi.Stash(
-                resource_names.RENDERINGS, input=renderings, opts=self._child(depends_on=over)
-            )
-        return over
+        """Register the whole run, and return what resolves when its last wait is over."""
+        self._pending = list(prerequisites)
+        self._objects.outlast_templates += members
+        for operation in self._run.operations:
+            self._map(operation)
+        return self._all_done()
 
-    def _open(self, wave: Wave, done: pulumi.Output[Any]) -> list[Dependency]:
-        """Pass a wave's gates, and then make its changes in Azure."""
-        assert self.stages
-        gate = self._after([done], partial(self.stages.runner.open, wave))
-        return [gate, *self.register_aks(wave.clusters, gate)]
+    def _map(self, operation: op.Operation) -> None:
+        match operation:
+            case op.StoreIntent():
+                self._store_intent(operation)
+            case op.TakeCensus():
+                self._then(self._watch.start)
+            case op.ChangeAks(clusters):
+                ready = self._all_done()
+                self._pending += self._register_aks(clusters, ready)
+            case op.Register(resources):
+                ready = self._all_done()
+                for tracking in resources:
+                    resource = self._objects.register(tracking, ready)
+                    if tracking.how == "write":
+                        self._pending.append(resource)
+            case op.RegisterBarrier(barrier):
+                self._objects.register_barrier(barrier, self._all_done())
+            case op.CheckReceipt():
+                self._pending = [on_failure(self._all_done(), self._watch.report)]
+                self._then(self._watch.finish)
+            case op.StoreFinish():
+                self._store_finish(operation)
+            case op.DeleteUnregistered():
+                pass
+            case _:
+                self._then(partial(self._executor.carry_out, operation))
 
-    def _later_waves(self, done: pulumi.Output[Any]) -> pulumi.Output[Any]:
-        if self.stages is None:
-            return done
-        for wave in self.stages.run.waves[1:]:
-            opened = self._open(wave, done)
-            deliver = self.stages.runner.deliver
-            done = self._after(opened, partial(deliver, wave.plan) if wave.plan else lambda: None)
-        for each in self.stages.run.late:
-            self._register(each, done)
+    def _then(self, action: Callable[[], object]) -> None:
+        """Run an action once all that came before it is complete."""
+        recover = self._recover if self._stages else None
+        done = after(self._pending, lambda: action() if self._is_applying else None, recover)
+        self._pending = [done]
+
+    def _all_done(self) -> pulumi.Output[Any]:
+        """Return one output that resolves when all that came before is complete."""
+        done = after(self._pending, lambda: None)
+        self._pending = [done]
         return done
 
-    def _guarded(self) -> dict[Ref, Sequence[str]]:
-        """The templates that need a `Preserve`. A wave's hold counts until the next change."""
-        by_waves = self.fleet.staged.change.held if self.fleet.staged else ()
-        objects = self.fleet.inputs.stack.objects
-        held = {r: list(objects[r].variants) for r in self.plan.placements if str(r) in by_waves}
-        return {**self.plan.guarded, **held}
+    def _store_intent(self, intent: op.StoreIntent) -> None:
+        stashes: list[tuple[pulumi.Stash, Any]] = []
+        if intent.record:
+            record = intent.record.as_input()
+            sealed = record | {"copies": pulumi.Output.secret(record["copies"])}
+            stashes.append((self._stash(resource_names.RECORD, sealed), record))
+        if intent.change:
+            # It holds earlier contents, and a digest of secrets.
+            text = intent.change.as_text()
+            stashes.append((self._stash(resource_names.ROLLOUT, pulumi.Output.secret(text)), text))
+        stack_name = self._fleet.workloads.record.stack
+        kubeconfigs = self._fleet.kubeconfigs
+        parkings = [
+            Parking(release, stack_name, kubeconfigs[release.key.cluster], self._child())
+            for release in intent.parked
+        ]
+        # What a template depends on is deleted after it: Helm returns once Karmada has let go.
+        self._objects.outlast_templates += parkings
 
-    def _record(self) -> pulumi.Output[Any]:
-        if not (self.plan.record.copies or self.plan.record.writes):
-            return pulumi.Output.from_input(None)
-        wanted = self.plan.record.as_input()
-        sealed = wanted | {"copies": pulumi.Output.secret(wanted["copies"])}
-        stash = pulumi.Stash(resource_names.RECORD, input=sealed, opts=self._child())
+        async def check_it_is_stored() -> None:
+            if not pulumi.runtime.is_dry_run():
+                with as_run_errors():
+                    self._is_applying = await is_applying(stashes, parkings, self._parent)
 
-        def note(stored: Any) -> None:
-            # With `--target` or `destroy --run-program`, the engine skips this update.
-            self.selected = {"writes": [], **(stored or {})} == wanted
+        self._pending.append(pulumi.Output.from_input(check_it_is_stored()))
 
-        return pulumi.Output.unsecret(stash.input.apply(note))
-
-    def _register(self, each: Tracking, ready: pulumi.Output[Any]) -> pulumi.CustomResource:
-        ref, in_plane = each.ref, each.cluster == CONTROL_PLANE
-        name, options = (
-            resource_names.tracked(each.cluster, ref),
-            self._child(provider=self.providers[each.cluster]),
-        )
-        if each.sealed or ref.kind == "Secret":
-            # The last-applied annotation, in the metadata, repeats the whole object.
-            parts = each.body.keys() - {"apiVersion", "kind"}
-            options.additional_secret_outputs = sorted({*parts, "__inputs"})
-        if each.how == "read":
-            options.id = resource_names.id_of(ref)
-            return pulumi.CustomResource(
-                resource_names.type_of(ref), resource_names.read(each.cluster, ref), {}, options
-            )
-        earlier = (self.barrier or self.members) if in_plane else []
-        if in_plane and (definition := self.definitions.get((ref.group, ref.kind))):
-            # The CRD's deletion would take this template along, ahead of its own Preserve.
-            earlier = [*earlier, definition]
-        if each.deletable:
-            # A program cannot read retain_on_delete back. This mark comes before it is lifted.
-            mark = {"cluster": each.cluster, "object": asdict(ref)}
-            earlier = [
-                pulumi.Stash(resource_names.DELETION_PREFIX + name, input=mark, opts=self._child())
-            ]
-        options.depends_on = ready.apply(lambda _: earlier)
-        options.retain_on_delete = not (in_plane or each.deletable)
-        options.ignore_changes = list(each.ignored)
-        readable = not (each.absent and pulumi.runtime.is_dry_run())
-        options.import_ = resource_names.id_of(ref) if each.how == "import" and readable else None
-        # The provider drops nulls before 4.30, and sends them since.
-        body = without_nulls(each.body)
-        if options.additional_secret_outputs:
-            body = _sealed(body)
-        resource = pulumi.CustomResource(resource_names.type_of(ref), name, body, options)
-        if in_plane:
-            self._register_preserve(each, resource)
-        return resource
-
-    def _register_preserve(self, each: Tracking, template: pulumi.Resource) -> None:
-        """A CRD always has one, which refuses while the control plane has objects of its kind."""
-        kind = defined_kind(each.body)
-        if kind or each.ref in self.guarded:
-            access = self._access(self.guarded.get(each.ref, ()))
-            guard = Preserve(each.ref, access, self.seconds, self._child(depends_on=[template]))
-            if kind:
-                self.definitions[kind] = guard
-
-    def _register_barrier(
-        self, policies: list[pulumi.CustomResource], ready: pulumi.Output[Any]
-    ) -> None:
-        if barrier := self.plan.barrier:
-            options = self._child(depends_on=ready.apply(lambda _: [*policies, *self.members]))
-            self.barrier = [
-                BarrierResource(
-                    barrier,
-                    self._access(sorted(self.fleet.control_plane.members)),
-                    self.seconds,
-                    options,
+    def _store_finish(self, finish: op.StoreFinish) -> None:
+        over = self._all_done()
+        if staged := self._fleet.staged:
+            pulumi.export("rollout", over.apply(lambda _: self._finish_rollout(staged)))
+        if finish.run_number:
+            self._stash(resource_names.FINISHED, finish.run_number, depends_on=over)
+        if finish.parked:
+            renderings = {
+                resource_names.of_release(release.key): release.after.model_dump(
+                    include=_REMEMBERED
                 )
-            ]
+                for release in finish.parked
+            }
+            self._stash(resource_names.RENDERINGS, renderings, depends_on=over)
 
-    def _access(self, clusters: Sequence[str]) -> dict[str, Json]:
-        final, known = self.fleet.control_plane.final_kubeconfig, self.fleet.kubeconfigs
-        assert final
-        return {CONTROL_PLANE: final} | {name: known[name] for name in clusters if name in known}
+    def _finish_rollout(self, staged: StagedRun) -> Any:
+        """Store the progress after the last wait, and return what the rollout waits for."""
+        assert self._stages
+        self._stages.finish()
+        if staged.wait and not pulumi.runtime.is_dry_run():
+            pulumi.log.info(waiting_in_words(staged), self._parent)
+        self._stash(resource_names.ROLLOUT_PROGRESS, staged.progress.as_text())
+        return waiting_as_json(staged)
 
-    def _after(
-        self, dependencies: Sequence[Dependency], action: Callable[[], None]
-    ) -> pulumi.Output[Any]:
-        recover = self.stages.recover if self.stages else None
-        return after(dependencies, lambda: action() if self.selected else None, recover)
+    async def _recover(self, error: MoorageError) -> MoorageError:
+        """Revert and store the progress, before the error ends the program."""
+        assert self._stages
+        revert = partial(self._executor.carry_out_all, self._run.undo)
+        error = await asyncio.to_thread(self._stages.fail, error, revert)
+        progress = self._stages.progress.as_text()
+        await self._stash(resource_names.ROLLOUT_PROGRESS, progress).id.future()
+        return error
+
+    def _stash(self, name: str, value: Any, **options: Any) -> pulumi.Stash:
+        return pulumi.Stash(name, input=value, opts=self._child(**options))
 
     def _child(self, **options: Any) -> pulumi.ResourceOptions:
-        return pulumi.ResourceOptions(parent=self.parent, **options)
+        return pulumi.ResourceOptions(parent=self._parent, **options)

@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from moorage.base.problems import Json, Problem, Refused
 from moorage.kube.health import holds, unsettled, wanted_pods
 from moorage.kube.objects import Ref, maps_at
+from moorage.kube.pods import restarts_of
 from moorage.live.client import Client
 from moorage.live.waiting import wait_until
-from moorage.live.workloads.pod_census import pods_of, restarts_of
+from moorage.live.workloads.pod_census import pods_of
 from moorage.live.workloads.read import read_objects
 from moorage.model.stack import Stack
 from moorage.plan.stages.steps import Gate, StagedRun

@@ -8,7 +8,7 @@ from moorage.base.findings import Finding
 from moorage.base.problems import Json
 from moorage.kube import marks
 from moorage.kube.cleaning import bookkeeping, portable, without_node_ports
-from moorage.kube.objects import built_in_kind, dig, labels, with_metadata
+from moorage.kube.objects import Ref, built_in_kind, dig, labels, with_metadata
 from moorage.kube.references import needs
 from moorage.live.client import ApiError, Client
 from moorage.live.parallel import in_parallel
@@ -91,11 +91,20 @@ def _rehearse(write: Write, client: Client, arriving: set[Key]) -> Answer:
         if write.body
         else []
     )
-    if first := next((each for each in later if each.name in said), None):
+    if first := next((needed for needed in later if _says_it_is_missing(said, needed)), None):
         return Answer(unchecked=f"{first} is yet to come")
     if status in (404, 409, 429) or (status >= 500 and _UNTYPED not in said):
         return Answer(unchecked=f"a dry run failed with status {status}")
     return Answer(denial=said or f"status {status}")
+
+
+def _says_it_is_missing(message: str, needed: Ref) -> bool:
+    """Tell whether a denial is for the lack of this object, and not about another of its name."""
+    # Admission writes `serviceaccount "web" not found`, or `no PriorityClass with name web was`.
+    kind = re.escape(needed.kind)
+    name = re.escape(needed.name)
+    pattern = rf'\b{kind}(e?s)?(\.\S+)? ("{name}" not found|with name {name} was found)'
+    return re.search(pattern, message, re.IGNORECASE) is not None
 
 
 def _rehearse_elsewhere(write: Write, client: Client) -> Answer:

@@ -69,8 +69,10 @@ def await_release(
             ref in gone
             and (client := members(cluster))
             and client.serves(ref.api_version, ref.kind)
+            and (live := client.read(ref))
             # Karmada leaves this label behind. One without it is somebody's own, of the same name.
-            and REVISION in labels(live := client.read(ref))
+            and REVISION in labels(live)
+            and barrier.may_delete(live)
         ):
             client.remove(live)
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from moorage.base.problems import Json
-from moorage.kube.objects import Ref, dig, labels, maps_at
+from moorage.kube.objects import Ref
+from moorage.kube.pods import restarts_of, workload_of
 from moorage.live.client import ApiError, Client
 from moorage.live.parallel import in_parallel
 from moorage.live.workloads.read import list_in
@@ -63,14 +64,6 @@ def pods_of(owners: Iterable[PodOwner], clients: Mapping[str, Client]) -> Pods |
     return {owner: found for owner, found in _by_owner(pods).items() if owner in wanted}
 
 
-def census_of(pods: Mapping[str, list[Json]]) -> Census:
-    return _restarts(_by_owner(pods))
-
-
-def restarts_of(pod: Json) -> int:
-    return sum(each.get("restartCount", 0) for each in maps_at(pod, "status", "containerStatuses"))
-
-
 def _restarts(pods: Pods) -> Census:
     return {key: {e["metadata"]["uid"]: restarts_of(e) for e in own} for key, own in pods.items()}
 
@@ -80,7 +73,7 @@ def _by_owner(pods: Mapping[str, list[Json]]) -> Pods:
     for cluster, found in pods.items():
         for pod in found:
             if not pod["metadata"].get("deletionTimestamp"):
-                owned[cluster, _owner(pod)].append(pod)
+                owned[cluster, workload_of(pod)].append(pod)
     return owned
 
 
@@ -94,12 +87,3 @@ def compare(before: Census, after: Census) -> Receipt:
         total.update(kept=kept, restarted=replaced)
         total.update(started=len(new) - kept - replaced, stopped=len(old) - kept - replaced)
     return Receipt(**total)
-
-
-def _owner(pod: Json) -> Ref:
-    namespace, parent = pod["metadata"]["namespace"], dig(pod, "metadata", "ownerReferences", 0)
-    if not parent:
-        return Ref.of(pod)
-    if parent["kind"] == "ReplicaSet" and (suffix := labels(pod).get("pod-template-hash")):
-        return Ref.named("Deployment", namespace, parent["name"].removesuffix(f"-{suffix}"))
-    return Ref.named(parent["kind"], namespace, parent["name"], parent["apiVersion"])

@@ -2,31 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
 
 from moorage.base.problems import Json
 from moorage.kube.karmada_api import CLUSTER_API, POLICY_API
-from moorage.kube.objects import BUILT_IN, SCALABLE, Ref
-from moorage.kube.references import SECRET_PROVIDER, claims_made, needs
-from moorage.kube.restarters import watchers_of
+from moorage.kube.objects import SCALABLE, Ref
 from moorage.live.client import ApiError, Client
 from moorage.live.parallel import in_parallel
 from moorage.model.policies.selection import OVERRIDE_KINDS, PROPAGATION_KINDS
 from moorage.model.stack import Stack
 from moorage.plan.resource_names import CONTROL_PLANE
-from moorage.plan.workloads.causes import is_about_nodes
 from moorage.plan.workloads.definitions import leaving_definitions
-from moorage.plan.workloads.facts import ClusterFacts, Facts, binding_of
+from moorage.plan.workloads.facts import ClusterFacts, binding_of
 from moorage.plan.workloads.last_run import LastRun
 from moorage.plan.workloads.ownership import is_forgotten
-from moorage.plan.workloads.planner import busy_clusters
-from moorage.plan.workloads.steps import WRITING, Plan
 
 Kinds = dict[tuple[str, str], set[str]]
 """For an API version and a kind, the namespaces that matter. The empty one stands for all."""
 
 _FEW_NAMESPACES = 4
-_NAMES_SUFFICE = ("Secret", "ConfigMap", "ServiceAccount", "Namespace")
 
 
 def kinds_of(refs: Iterable[Ref]) -> Kinds:
@@ -141,64 +134,3 @@ def read_declared(
             kinds.setdefault(CONTROL_PLANE, {}).setdefault(kind, set()).update(namespaces)
         found[CONTROL_PLANE] = read(CONTROL_PLANE)
     return clients, found
-
-
-def with_surroundings(facts: Facts, plan: Plan, clients: Mapping[str, Client]) -> Facts:
-    """Add what the plan's second half needs, and note the kinds that may not be listed."""
-
-    def read(name: str) -> ClusterFacts:
-        known, found, forbidden = facts.clusters[name], [], set()
-        for (version, kind), namespaces in _surrounding_kinds(plan, name).items():
-            try:
-                if clients[name].serves(version, kind):
-                    brief = kind in _NAMES_SUFFICE
-                    found += list_in(clients[name], version, kind, namespaces, brief)
-            except ApiError as error:
-                if error.status != 403:
-                    raise
-                forbidden.add(kind)
-        around = {Ref.of(body): _outline(body) for body in found}
-        return replace(known, objects={**around, **known.objects}, forbidden=forbidden)
-
-    return replace(
-        facts, clusters={**facts.clusters, **in_parallel(busy_clusters(facts, plan), read)}
-    )
-
-
-def _outline(body: Json) -> Json:
-    """Drop a Secret's annotations, which can hold its values."""
-    return (
-        {**body, "metadata": {**body["metadata"], "annotations": {}}}
-        if body["kind"] == "Secret"
-        else body
-    )
-
-
-def _surrounding_kinds(plan: Plan, cluster: str) -> Kinds:
-    kinds: Kinds = defaultdict(set)
-    whole = {"Namespace", "Node"}
-    for step in plan.steps:
-        if (
-            step.cluster != cluster
-            or not step.target
-            or not (step.action in WRITING or step.admitted)
-        ):
-            continue
-        for need in needs(step.target):
-            kinds[need.ref.api_version, need.ref.kind].add(need.ref.namespace)
-            if need.ref.kind == "Secret":
-                kinds[SECRET_PROVIDER].add(need.ref.namespace)
-        if claims_made(step.target):
-            whole.add("StorageClass")
-            kinds["v1", "PersistentVolumeClaim"].add(step.ref.namespace)
-        for watcher in watchers_of(step.ref) if step.live else ():
-            kinds[watcher].add(step.ref.namespace)
-        if step.ref.kind == "Service":
-            whole.add("Service")
-        if step.declared and step.declared.covers:
-            whole.add("Pod")
-        if any(map(is_about_nodes, step.changes)):
-            whole |= {"Pod", "PersistentVolume"}
-    for kind in whole:
-        kinds[BUILT_IN.get(kind, "v1"), kind].add("")
-    return kinds

@@ -1,4 +1,4 @@
-"""Count the pods before and after a run, and fail it for a restart that was not announced."""
+"""Count before and after a run, and fail it for a restart or a harm that was not announced."""
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -7,6 +7,7 @@ from moorage.base.problems import CannotRun, Json, Problem, refuse_if_any
 from moorage.kube.comparing import Difference, between_live, differences, listed
 from moorage.kube.health import held_back, wanted_pods
 from moorage.kube.objects import built_in_kind
+from moorage.live.workloads.harm_census import HarmCensus
 from moorage.live.workloads.pod_census import Census, compare, take_census
 from moorage.live.workloads.read import read_objects
 from moorage.live.workloads.rollout import Rollout
@@ -16,7 +17,7 @@ from moorage.plan.workloads.steps import Plan, Step
 _RESTARTS = ("rolling restart", "outage", "deletion", "not known")
 
 
-class PodWatch:
+class RunWatch:
     def __init__(
         self,
         plan: Plan,
@@ -27,15 +28,18 @@ class PodWatch:
         """In the clusters that are `drained`, AKS restarts pods after the first count."""
         self.plan, self.rollout, self.say, self.drained = plan, rollout, say, drained
         self.before: Census | None = None
+        self.harms = HarmCensus(plan, rollout.clients, rollout.seconds)
 
     def start(self) -> None:
         if any(step.awaited or not step.quiet for step in self.plan.steps):
             self.before = self._census()
             if self.before is None:
                 self.say("Not checked: whether pods restart, since listing them is forbidden.")
+            elif forbidden := self.harms.start():
+                self.say(f"Not checked: {', '.join(forbidden)} objects, which may not be listed.")
 
     def finish(self) -> None:
-        """Print the receipt, then raise if pods restarted unannounced."""
+        """Print the receipt, then raise for what happened unannounced."""
         promised = self._promised_to_stay()
         now = read_objects(self.rollout.clients, ((step.cluster, step.ref) for step in promised))
         found = {
@@ -47,15 +51,19 @@ class PodWatch:
         # The counts are true only once such a rollout is over.
         with suppress(CannotRun):
             self.rollout.wait_until_settled([s for s in promised if (s.cluster, s.ref) in causes])
-        before, after = self.before or {}, self.report() or {}
+        self.harms.settle()
+        before = self.before or {}
+        after = self.report()
         for step in (each for each in promised if not (each.autoscaled or each.uncertain)):
-            old, new = (each.get((step.cluster, step.ref), {}).keys() for each in (before, after))
+            old, new = (
+                each.get((step.cluster, step.ref), {}).keys() for each in (before, after or {})
+            )
             if old - new and new - old:
                 causes.setdefault((step.cluster, step.ref), "its pod template is the same")
         fix = (
             "Look for a webhook that treats dry runs differently, a controller, or a drained node."
         )
-        refuse_if_any(
+        restarts = [
             Problem(
                 "unannounced-restart",
                 str(ref),
@@ -64,7 +72,9 @@ class PodWatch:
                 fix,
             )
             for (cluster, ref), cause in causes.items()
-        )
+        ]
+        harms = self.harms.unannounced() if after is not None else ()
+        refuse_if_any([*restarts, *harms])
 
     def report(self) -> Census | None:
         """Print the receipt, once. A run that fails calls this too."""
@@ -72,10 +82,12 @@ class PodWatch:
         if before is None:
             return None
         after = None
+        others = ""
         with suppress(CannotRun):
+            others = self.harms.summary()
             after = self._census()
         counts = "the pods cannot be counted" if after is None else compare(before, after)
-        self.say(f"Receipt: {counts}.")
+        self.say(f"Receipt: {counts}. {others}".rstrip())
         return after
 
     def _census(self) -> Census | None:
@@ -94,7 +106,7 @@ class PodWatch:
             if step.awaited
             and step.verdict.before
             and step.target
-            and step.verdict.effect not in _RESTARTS
+            and step.verdict.pod_effect not in _RESTARTS
             if built_in_kind(step.target) in ("Deployment", "StatefulSet", "DaemonSet")
             if (step.cluster, step.ref) not in by_others and step.cluster not in self.drained
         ]

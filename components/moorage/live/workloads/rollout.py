@@ -1,7 +1,7 @@
 """Wait until what was written has reached the members, and their pods are ready."""
 
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from moorage.base.problems import Json
 from moorage.kube import marks
@@ -13,7 +13,7 @@ from moorage.live.waiting import wait_until
 from moorage.live.workloads.read import read_objects
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.facts import binding_of, shares_in
-from moorage.plan.workloads.steps import Plan, Step
+from moorage.plan.workloads.steps import Step
 
 _NUDGE_AFTER_SECONDS = 10
 _FIX = "`moorage status` shows where it stands. Fix the cause or revert, then run again."
@@ -22,22 +22,25 @@ _FIX = "`moorage status` shows where it stands. Fix the cause or revert, then ru
 class Rollout:
     def __init__(
         self,
-        plan: Plan,
+        placements: Mapping[Ref, Json],
         clients: Mapping[str, Client],
         seconds: float,
         report: Callable[[str], None],
     ) -> None:
-        self.plan, self.clients, self.seconds, self.report = plan, clients, seconds, report
+        self.placements = placements
+        self.clients = clients
+        self.seconds = seconds
+        self.report = report
         self.nudged: dict[Ref, float] = {}
 
-    def wait_for(self, steps: list[Step], what: str) -> None:
+    def wait_for(self, steps: Sequence[Step], what: str) -> None:
         self._wait(steps, what, self._lacking)
 
-    def wait_for_revision(self, steps: list[Step]) -> None:
+    def wait_for_revision(self, steps: Sequence[Step]) -> None:
         """For the copies that are held at their old size for now."""
         self._wait(steps, "Karmada to deliver", lambda step, live, _: _undelivered(step, live))
 
-    def wait_until_settled(self, steps: list[Step]) -> None:
+    def wait_until_settled(self, steps: Sequence[Step]) -> None:
         self._wait(steps, "a rollout", lambda _, live, __: unsettled(live) if live else None)
 
     def wait_for_schedule(self, refs: Collection[Ref]) -> None:
@@ -52,7 +55,7 @@ class Rollout:
         if refs:
             wait_until(pending, "Karmada's scheduler", self.seconds, _FIX, self.report)
 
-    def wait_for_release(self, steps: list[Step]) -> None:
+    def wait_for_release(self, steps: Sequence[Step]) -> None:
         """Karmada would undo a drain, and its last write would bring a deleted object back."""
 
         def still_managed(_: Step, live: Json | None, __: Json | None) -> str | None:
@@ -62,7 +65,7 @@ class Rollout:
 
     def _wait(
         self,
-        steps: list[Step],
+        steps: Sequence[Step],
         what: str,
         check: Callable[[Step, Json | None, Json | None], str | None],
     ) -> None:
@@ -97,7 +100,7 @@ class Rollout:
             wait_until(pending, what, self.seconds, _FIX, self.report)
 
     def _unscheduled(self, ref: Ref, binding: Json | None) -> str | None:
-        if binding is None or not _follows(binding["spec"], self.plan.placements[ref]):
+        if binding is None or not _follows(binding["spec"], self.placements[ref]):
             self._nudge(ref)
             return "Karmada has not applied its policy yet"
         if is_scheduled(binding):

@@ -1,7 +1,8 @@
 """The writes that moorage sends itself, and the last comparison before any write."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import reduce
 
 from moorage.base.problems import Json, Problem, Refused, refuse_if_any
 from moorage.kube import marks
@@ -10,16 +11,22 @@ from moorage.kube.cleaning import content
 from moorage.kube.comparing import between_live, differences, filled_from, listed
 from moorage.kube.objects import Ref, annotations, labels, replicas, with_metadata
 from moorage.kube.patching import merge, patch_between
+from moorage.kube.pods import workload_of
+from moorage.kube.storage import adopts_its_pods
 from moorage.live.client import ApiError, Client
 from moorage.live.parallel import in_parallel
 from moorage.live.waiting import wait_until
 from moorage.live.workloads import field_owners
-from moorage.live.workloads.read import read_objects
+from moorage.live.workloads.read import kinds_of, read_kinds, read_objects
 from moorage.plan.workloads.controlled import caught_up
 from moorage.plan.workloads.drift import aligned
+from moorage.plan.workloads.facts import ClusterFacts
 from moorage.plan.workloads.ownership import gives_up_its_mark
-from moorage.plan.workloads.steps import Step, Write
+from moorage.plan.workloads.record import Key
+from moorage.plan.workloads.steps import Phase, Step, Tracking, Write
+from moorage.plan.workloads.templates_and_policies import is_behind
 
+WHOLE_STACK = "Run `pulumi up` without --target and --exclude. To keep a cluster out, use `hold`."
 _ATTEMPTS = 8
 _AGAIN = "Nothing was written to it. Run the preview again."
 _MANAGED_BY = "app.kubernetes.io/managed-by"
@@ -47,6 +54,22 @@ def recheck(steps: Iterable[Step], clients: Mapping[str, Client]) -> None:
     refuse_if_any(filter(None, changed))
 
 
+def confirm(resources: Sequence[Tracking], planned: ClusterFacts, control_plane: Client) -> None:
+    """Refuse if Pulumi has left out one of these writes. `planned` is what the plan saw."""
+    now = read_kinds(control_plane, kinds_of(resource.ref for resource in resources)).objects
+    for resource in resources:
+        before = planned.objects.get(resource.ref)
+        after = now.get(resource.ref)
+        if before is None or after is None:
+            continue
+        was_due = is_behind(before, resource.body)
+        same_revision = labels(before).get(marks.REVISION) == labels(after).get(marks.REVISION)
+        is_untouched = same_revision and not differences(before, after)
+        if was_due and is_untouched:
+            message = f"Pulumi has left out the write of {resource.ref} in the control plane."
+            raise Refused(Problem("partial-run", str(resource.ref), None, message, WHOLE_STACK))
+
+
 def perform(writes: list[Write], clients: Mapping[str, Client], seconds: float) -> None:
     def in_cluster(name: str) -> None:
         # Namespaces first.
@@ -56,6 +79,20 @@ def perform(writes: list[Write], clients: Mapping[str, Client], seconds: float) 
             _perform(write, clients[name], seconds)
 
     in_parallel({write.cluster for write in writes}, in_cluster)
+
+
+def revert(
+    patches: Mapping[Key, Sequence[Json]], clients: Mapping[str, Client], seconds: float
+) -> None:
+    """Patch managed copies back, whatever content of the change each has got by now."""
+    writes = []
+    for (cluster, ref), own_patches in patches.items():
+        if live := clients[cluster].read(ref):
+            body = reduce(merge, own_patches, content(live))
+            if differences(body, live):
+                phase = Phase.of(body)
+                writes.append(Write(cluster, ref, "update", phase, body, live, autoscaled=True))
+    perform(sorted(writes, key=lambda write: write.phase), clients, seconds)
 
 
 def restore_labels(steps: Iterable[Step], clients: Mapping[str, Client]) -> None:
@@ -118,15 +155,7 @@ def _perform(write: Write, client: Client, seconds: float) -> None:
         case "update":
             _update(write, client)
         case "replace":
-            client.remove(write.live)
-            fix = "Look at its finalizers, then run again."
-            wait_until(
-                lambda: ["it is still there"] if client.read(ref) else [],
-                f"{ref} to go",
-                seconds,
-                fix,
-            )
-            client.create(body)
+            _replace(write, client, seconds)
         case "adopt":
             field_owners.take_all(client, ref)
             client.apply(body, marks.FIELD_MANAGER)
@@ -151,6 +180,33 @@ def _perform(write: Write, client: Client, seconds: float) -> None:
         case "delete":
             # Only a transition, or a wave's override, was not there when the plan was made.
             client.remove(write.live or client.read(ref))
+
+
+def _replace(write: Write, client: Client, seconds: float) -> None:
+    """Delete an object and create it again."""
+    ref = write.ref
+    stale_pods = _pods_in_the_way(write, client)
+    # A lack of this right must show before the object is gone.
+    for pod in stale_pods:
+        client.remove(pod, dry_run=True)
+    client.remove(write.live, orphans=write.orphans)
+    wait_until(
+        lambda: ["it is still there"] if client.read(ref) else [],
+        f"{ref} to go",
+        seconds,
+        "Look at its finalizers, then run again.",
+    )
+    for pod in stale_pods:
+        client.remove(pod)
+    client.create(write.body)
+
+
+def _pods_in_the_way(write: Write, client: Client) -> list[Json]:
+    """List the pods that a replacement orphans, and that the new object cannot take over."""
+    if not (write.orphans and write.live) or adopts_its_pods(write.live, write.body):
+        return []
+    pods = client.list("v1", "Pod", write.ref.namespace, metadata_only=True)
+    return [pod for pod in pods if workload_of(pod) == write.ref]
 
 
 def _created_since(client: Client, ref: Ref) -> Json | None:

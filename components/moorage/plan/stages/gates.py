@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from moorage.base.problems import Place, Problem, warning
-from moorage.model.stack import Stack
+from moorage.kube.objects import Ref
+from moorage.model.stack import Declared, Stack
 from moorage.model.stage_config import RETRY
 from moorage.model.stages import Stage
 from moorage.plan.stages.memory import Change, Progress
@@ -22,6 +23,8 @@ def word_for(name: str, change: Change) -> str:
 @dataclass(frozen=True)
 class Course:
     stack: Stack
+    objects: Mapping[Ref, Declared]
+    """The stack's objects, which know the evacuated clusters that they cover for."""
     change: Change
     progress: Progress
     due: Collection[str]
@@ -76,7 +79,7 @@ class Course:
         return (was_sent and is_skipped) or any(
             (was_sent and each.workload.key in change.reaches.get(cluster, ()))
             or (cluster in each.held and not is_skipped and each.workload.key in changed - tried)
-            for each in self.stack.objects.values()
+            for each in self.objects.values()
             if cluster in (*each.held, *each.covers)
         )
 

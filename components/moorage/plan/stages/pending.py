@@ -12,6 +12,7 @@ from moorage.base.secrecy import holds_secret
 from moorage.kube.comparing import differences
 from moorage.kube.health import unsettled
 from moorage.kube.objects import Ref, replicas, with_replicas
+from moorage.kube.patching import same
 from moorage.model.aks.declared_cluster import render
 from moorage.model.stack import Stack
 from moorage.plan.stages.memory import Change, Progress
@@ -126,7 +127,7 @@ def _is_edit(plan: Plan, step: CopyStep) -> bool:
     if step.action not in ("update", "replace") or step.left or not before or before.departure:
         return False
     wanted = plan.record.copies[step.cluster, step.ref].body
-    edited = _uncounted(wanted) != _uncounted(before.body)
+    edited = not same(_uncounted(wanted), _uncounted(before.body))
     return edited and any(each.path != _COUNT for each in step.changes)
 
 
@@ -144,7 +145,7 @@ def _contents(stack: Stack) -> Iterator[Json]:
         if declared.is_staged:
             yield (template := _uncounted(declared.template))
             for name, body in sorted(declared.variants.items()):
-                if (own := _uncounted(body)) != template:
+                if not same(own := _uncounted(body), template):
                     yield own | {"cluster": name}
     for name, model in sorted(stack.aks.items()):
         if model.spec and model.config.mode == "managed":

@@ -30,6 +30,8 @@ def plan_stages(
     replan: Replan,
 ) -> StagedRun:
     """`whole` is the plan as if there were no stages, and `in_azure` AKS's part of it."""
+    # Every wave has to leave the same pods running in an evacuated cluster.
+    inputs = replace(inputs, evacuation=whole.evacuation)
     state = inputs.last_run.state
     last = Change.from_state(state)
     stored = Progress.from_state(state, last.number)
@@ -46,7 +48,7 @@ def plan_stages(
     retries = bool(stored.failure) and word_for(RETRY, last) in words
     change = next_change(inputs, whole, pending, by_azure, retries)
     progress = Progress.from_state(state, change.number)
-    course = Course(inputs.stack, change, progress, due, words, now)
+    course = Course(inputs.stack, inputs.objects, change, progress, due, words, now)
     waves, wait = course.waves({each.cluster for each in in_azure if each.kind == "deletes"})
     sent = {*change.sent, *(name for wave in waves for name in wave.clusters)}
     change = replace(change, sent=sorted(sent & {*change.reaches, *change.unready}))

@@ -8,7 +8,7 @@ from moorage.base.findings import Findings
 from moorage.base.problems import Json
 from moorage.kube.health import unsettled
 from moorage.kube.objects import Ref, replicas, with_replicas, with_replicas_of
-from moorage.kube.patching import patch_between
+from moorage.kube.patching import patch_between, same
 from moorage.model.policies.selection import OVERRIDE_KINDS
 from moorage.model.policies.templates import for_provider
 from moorage.plan.resource_names import CONTROL_PLANE
@@ -70,8 +70,8 @@ def later_wave(
     for step in (e for e in last.steps if isinstance(e, CopyStep) and e.action != "hold"):
         old, new = before[step.ref], after[step.ref]
         was_held = step.cluster in old.declared.held
-        changes = was_held or old.copies.get(step.cluster) != new.copies.get(step.cluster)
-        revision = new.federated.revision if new.federated else None
+        changes = was_held or not same(old.copies.get(step.cluster), new.copies.get(step.cluster))
+        revision = _revision(new)
         if step.cluster in clusters and step.action in WRITING and changes:
             count = None if was_held or step.autoscaled else replicas(step.target)
             # The first wave has changed its count already.
@@ -99,10 +99,8 @@ def plan_undo(inputs: Inputs, last: Plan, change: Change) -> Undo | None:
     back, waits, patches = contents_of(with_contents(inputs, old)), [], {}
     for key in sorted(old):
         step, wanted = steps[key], back[key[1]]
-        body, revision = (
-            wanted.copies[key[0]],
-            wanted.federated.revision if wanted.federated else None,
-        )
+        body = wanted.copies[key[0]]
+        revision = _revision(wanted)
         # One that was unready before the change is not waited for.
         had_it = bool(step.recorded and step.recorded.body != old[key])
         ready = had_it or not (step.live and unsettled(step.live))
@@ -150,7 +148,11 @@ def with_clearing(inputs: Inputs, plan: Plan, earlier: Iterable[Plan], last: Pla
 
 
 def _resent(before: Contents, after: Contents) -> list[Ref]:
-    return [ref for ref, each in after.items() if each.federated != before[ref].federated]
+    return [ref for ref, each in after.items() if _revision(each) != _revision(before[ref])]
+
+
+def _revision(wanted: Wanted) -> str | None:
+    return wanted.federated.revision if wanted.federated else None
 
 
 def _plane_writes(inputs: Inputs, wanted: Wanted) -> Iterator[Write]:

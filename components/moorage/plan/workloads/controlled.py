@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from moorage.base.problems import Json
 from moorage.kube.field_paths import value_at, with_value_of, without
+from moorage.kube.patching import same
 from moorage.kube.retention import retained
 from moorage.kube.writers import ControllerField, controller_fields, count_path
 from moorage.plan.workloads.steps import CopyStep
@@ -32,7 +33,7 @@ def left_alone(step: CopyStep, fields: Iterable[ControllerField]) -> list[Contro
             return True
         if step.mode == "federated" and each.path[0] == "metadata":
             return False
-        return step.recorded is None or named == value_at(step.recorded.body, each.path)
+        return step.recorded is None or same(named, value_at(step.recorded.body, each.path))
 
     return list(filter(stands, fields))
 
@@ -53,7 +54,7 @@ def caught_up(body: Json, then: Json, now: Json, by_karmada: bool = False) -> Js
     fields = [
         each
         for each in (*controller_fields(now), *gone)
-        if value_at(body, each.path) == value_at(then, each.path)
+        if same(value_at(body, each.path), value_at(then, each.path))
         and (not by_karmada or retained(now, each.path))
     ]
     return taken_from(body, now, fields)

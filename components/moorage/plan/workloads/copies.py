@@ -7,6 +7,7 @@ from moorage.kube import marks
 from moorage.kube.comparing import added_nulls, differences, filled_from
 from moorage.kube.mutability import needing_replacement
 from moorage.kube.objects import labels, replicas
+from moorage.kube.patching import same
 from moorage.kube.writers import scaler_of
 from moorage.model.policies.documents import suspended_clusters
 from moorage.plan.resource_names import CONTROL_PLANE
@@ -29,6 +30,8 @@ def plan_copy(inputs: Inputs, wanted: Wanted, cluster: str, resent: bool) -> Cop
     scaled = bool(live and declared.mode != "federated" and scaler_of(live))
     autoscaled = scaled or (wanted.autoscaled and not _count_is_edited(inputs, wanted, cluster))
     free = autoscaled or (wanted.uncertain and declared.schedule.weights is not None)
+    target = aligned(body, live, free) if live else body
+    is_covered = cluster in declared.covers
     step = CopyStep(
         cluster=cluster,
         ref=declared.ref,
@@ -38,7 +41,9 @@ def plan_copy(inputs: Inputs, wanted: Wanted, cluster: str, resent: bool) -> Cop
         action="keep",
         phase=Phase.of(body),
         live=live,
-        target=aligned(body, live, free) if live else body,
+        target=target,
+        wanted_count=None if is_covered or route == "observed" else replicas(target),
+        assumed_count=_assumed_count(inputs, wanted, cluster),
         declared=declared,
         recorded=inputs.recorded(declared.ref).get(cluster),
         autoscaled=autoscaled,
@@ -50,11 +55,27 @@ def plan_copy(inputs: Inputs, wanted: Wanted, cluster: str, resent: bool) -> Cop
     if live:
         step = _with_new_nulls(_with_differences(step, live, resent), live)
         before = step.recorded.body if step.recorded else None
-        step = less_admitted(step, edited=step.awaited or before != wanted.by_files.get(cluster))
+        is_edited = step.awaited or not same(before, wanted.by_files.get(cluster))
+        step = less_admitted(step, edited=is_edited)
     if answer := inputs.facts.answers.get((cluster, declared.ref)):
         step = as_stored(step, answer)
     step, action = with_provenance(step), _action(step)
     return replace(step, action=action, awaited=step.awaited or action in (*WRITING, "take over"))
+
+
+def _assumed_count(inputs: Inputs, wanted: Wanted, cluster: str) -> int:
+    """Take a skipped cluster to run what it was last given, unless it was evacuated since."""
+    if cluster in inputs.facts.clusters:
+        return 0
+    recorded = inputs.recorded(wanted.declared.ref)
+    before = recorded.get(cluster)
+    written = (copy for copy in recorded.values() if not (copy.held or copy.departure))
+    was_evacuated = any(cluster in copy.covers for copy in written)
+    if before is None or before.departure or was_evacuated:
+        return 0
+    if wanted.autoscaled:
+        return replicas(wanted.copies[cluster]) or 0
+    return max([replicas(before.body) or 0, *before.counts])
 
 
 def _count_is_edited(inputs: Inputs, wanted: Wanted, cluster: str) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from moorage.base.problems import Json
 from moorage.kube import marks
 from moorage.kube.objects import Ref, annotations, dig, replicas, with_metadata, with_replicas
+from moorage.kube.storage import is_data, is_marked_keep
 from moorage.model.stack import Declared
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.facts import binding_of, shares_in
@@ -13,9 +14,6 @@ from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.record import Departure, RecordedCopy, version_of
 from moorage.plan.workloads.steps import ObjectPlan, Phase, RemovalStep, Tracking, Write
 from moorage.plan.workloads.wanted import Wanted
-
-# Deleting one of these would take data or other people's objects with it.
-_NEVER_DELETED_ON_LEAVE = ("PersistentVolumeClaim", "CustomResourceDefinition", "StorageClass")
 
 
 def leaving_clusters(inputs: Inputs, wanted: Wanted) -> list[str]:
@@ -65,7 +63,8 @@ def plan_departure(inputs: Inputs, wanted: Wanted, cluster: str) -> ObjectPlan:
         return ObjectPlan(resources=spared, record=record)
     step = replace(_step(declared, cluster, live, before), awaited=write is not None)
     if (write and write.verb == "delete") or pulumi_deletes(inputs, declared, cluster):
-        step = replace(step, action="delete", target=None)
+        by_karmada = karmada_deletes(inputs, ref, cluster)
+        step = replace(step, action="delete", target=None, by_karmada=by_karmada)
     elif write:
         step = replace(step, action="drain", target=write.body)
     return ObjectPlan([step], spared, [write] if write else [], record)
@@ -81,25 +80,43 @@ def plan_removals(inputs: Inputs) -> Iterator[ObjectPlan]:
     }
     doomed = {key for key in inputs.last_run.deletable if key[1] not in declared}
     for cluster, ref in sorted(gone.keys() | doomed):
-        before, live = gone.get((cluster, ref)), inputs.facts.live(cluster, ref)
-        # Pulumi does not track a managed Secret, so moorage deletes it.
-        untracked = before and before.deletable and (ref.kind, before.mode) == ("Secret", "managed")
-        writes = (
-            [Write(cluster, ref, "delete", Phase.LEAVING, live=live)] if untracked and live else []
-        )
-        deletes = (cluster, ref) in doomed or bool(writes)
-        step = RemovalStep(
-            cluster=cluster,
-            ref=ref,
-            workload=before.workload if before else ref.name,
-            mode=before.mode if before else "managed",
-            action="delete" if deletes else "release",
-            live=live,
-            target=None if deletes else live,
-            declared=None,
-            recorded=before,
-        )
-        yield ObjectPlan([step], writes=writes)
+        yield _plan_removal(inputs, cluster, ref, gone.get((cluster, ref)))
+
+
+def _plan_removal(
+    inputs: Inputs, cluster: str, ref: Ref, before: RecordedCopy | None
+) -> ObjectPlan:
+    last_run = inputs.last_run
+    live = inputs.facts.live(cluster, ref)
+    stored = last_run.inputs(cluster, ref)
+    holds_data = is_data(ref) or is_marked_keep(live)
+    has_consent = bool(before and before.deletes_data)
+    # Without its cluster there is no provider through which a resource could be retained.
+    is_kept = holds_data and not has_consent and cluster in inputs.stack.clusters
+    is_armed = (cluster, ref) in last_run.deletable
+    # Pulumi does not track a managed Secret, so moorage deletes it.
+    is_own_secret = before and before.deletable and (ref.kind, before.mode) == ("Secret", "managed")
+    writes = []
+    if is_own_secret and live and not is_kept:
+        writes.append(Write(cluster, ref, "delete", Phase.LEAVING, live=live))
+    resources = []
+    if is_armed and is_kept and stored:
+        # Dropping the resource would delete the object. It is retained now, and dropped next time.
+        is_sealed = bool(before and before.sealed)
+        resources.append(Tracking(cluster, ref, "keep", stored, Phase.LEAVING, sealed=is_sealed))
+    deletes = (is_armed and not is_kept) or bool(writes)
+    step = RemovalStep(
+        cluster=cluster,
+        ref=ref,
+        workload=before.workload if before else ref.name,
+        mode=before.mode if before else "managed",
+        action="delete" if deletes else "release",
+        live=live,
+        target=None if deletes else live,
+        declared=None,
+        recorded=before,
+    )
+    return ObjectPlan([step], resources, writes)
 
 
 def unjoins(inputs: Inputs, declared: Declared, cluster: str) -> bool:
@@ -126,7 +143,7 @@ def is_spared(inputs: Inputs, declared: Declared, cluster: str) -> bool:
     """Whether a claim stays in the state, retained, since dropping its resource would delete it."""
     key, before = (cluster, declared.ref), inputs.recorded(declared.ref).get(cluster)
     return (
-        holds_data(declared.ref)
+        _outlasts_a_move(declared.ref)
         and declared.mode == "managed"
         and cluster in inputs.stack.clusters
         and inputs.last_run.inputs(*key) is not None
@@ -134,12 +151,13 @@ def is_spared(inputs: Inputs, declared: Declared, cluster: str) -> bool:
     )
 
 
-def holds_data(ref: Ref) -> bool:
-    return ref.kind in _NEVER_DELETED_ON_LEAVE
+def _outlasts_a_move(ref: Ref) -> bool:
+    """Deleting one of these would take data or other people's objects with it."""
+    return is_data(ref) or ref.typed == "StorageClass"
 
 
 def stays_untouched(declared: Declared) -> bool:
-    return declared.on_leave == "keep" or holds_data(declared.ref)
+    return declared.on_leave == "keep" or _outlasts_a_move(declared.ref)
 
 
 def _step(
@@ -164,8 +182,11 @@ def _departure(inputs: Inputs, declared: Declared, cluster: str, live: Json | No
     mark = f"{live['metadata']['uid']}/{version_of(live)}" if live else None
     if live is None or unjoins(inputs, declared, cluster) or stays_untouched(declared):
         return Departure("keep", mark)
-    acts = declared.on_leave == "delete" or replicas(live) is not None
-    return Departure(declared.on_leave if acts else "keep", mark)
+    how = declared.on_leave
+    if is_marked_keep(live) and not declared.deletes_data:
+        how = "drain"
+    acts = how == "delete" or replicas(live) is not None
+    return Departure(how if acts else "keep", mark)
 
 
 def _is_due(departure: Departure, live: Json) -> bool:

@@ -9,6 +9,7 @@ from moorage.kube import marks
 from moorage.kube.comparing import listed
 from moorage.kube.mutability import needing_replacement
 from moorage.kube.objects import dig, labels, replicas
+from moorage.kube.storage import adopts_its_pods
 from moorage.kube.writers import KUBECTL, Tool, owner_of
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.causes import for_fingerprint, place_of
@@ -123,6 +124,9 @@ def _replacement(step: CopyStep, live: Json) -> Finding:
         f"{step.label} would be deleted{loss} and created again, since this cannot change in "
         f"place: {listed(fixed)}."
     )
+    if dig(live, "spec", "volumeClaimTemplates"):
+        kept = "pods and claims" if adopts_its_pods(live, step.target) else "claims"
+        message += f" Its {kept} stay as they are, and only new claims follow the new template."
     if step.mode == "federated":
         fix = "Karmada replaces nothing. Make this change under `mode: managed`."
         return step.refusal("replacement", place, message, fix)

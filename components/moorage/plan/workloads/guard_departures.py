@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from moorage.base.problems import Problem
-from moorage.kube.objects import dig, pod_path, replicas
+from moorage.kube.objects import pod_path, replicas
+from moorage.kube.storage import is_data
 from moorage.model.stack import Declared, Stack
 from moorage.plan.workloads.departures import (
     is_spared,
@@ -43,11 +44,6 @@ def guard_departure(inputs: Inputs, declared: Declared, step: Step) -> Iterator[
         yield step.refusal("unasked-deletion", place, message, fix)
     if leaves or step.live is None or step.recorded is None or stays_untouched(declared):
         return
-    when = "whenScaled" if declared.on_leave == "drain" else "whenDeleted"
-    if dig(step.live, "spec", "persistentVolumeClaimRetentionPolicy", when) == "Delete":
-        message = f"{step.label} would lose its volumes: its retention policy says Delete."
-        fix = "Set that to Retain first, or use `onLeave: keep`."
-        yield step.refusal("volumes-deleted", place, message, fix)
     runs_pods = pod_path(step.live) is not None
     if declared.on_leave == "drain" and runs_pods and replicas(step.live) is None:
         message = f"{step.label} cannot be drained: a {step.ref.kind} does not scale."
@@ -92,6 +88,11 @@ def guard_removals(inputs: Inputs, steps: Iterable[Step]) -> Iterator[Problem]:
             fix = "Put the workload back, and finish that run first."
             yield step.refusal("unasked-deletion", inputs.stack.at("workloads"), message, fix)
         config = inputs.stack.clusters.get(step.cluster)
+        has_consent = step.recorded and step.recorded.deletes_data
+        if step.action == "delete" and not config and is_data(step.ref) and not has_consent:
+            message = f"This would delete {step.label}, which leaves the stack with it."
+            fix = "Remove the workload in one run, and the cluster in a later one."
+            yield step.refusal("unasked-deletion", inputs.stack.at("clusters"), message, fix)
         if step.action == "delete" and config and config.skip:
             message = f"{step.ref} would be deleted from {step.cluster}, which is skipped."
             place = inputs.stack.at("clusters", step.cluster, "skip")

@@ -1,22 +1,23 @@
 """What an evacuation leaves behind, and whether the other clusters can take the rest.
 
-Only its end can be refused. In an emergency, half a cover is better than none.
+None of this is refused. In an emergency, half a cover is better than none.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from moorage.base.findings import Finding, NotChecked
-from moorage.base.problems import Json, Problem, counted, warning
+from moorage.base.problems import Problem, counted, warning
 from moorage.kube import node_filters as filters
-from moorage.kube.objects import dig, pod_path, pod_spec, replicas
+from moorage.kube.objects import dig, labels, pod_path, pod_spec, pod_template, replicas
+from moorage.kube.pod_placement import NodeRoom
 from moorage.kube.writers import scale_target
 from moorage.model.evacuation import why_it_stays
 from moorage.model.rendering import variant
 from moorage.model.stack import Declared
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.moves import growth
-from moorage.plan.workloads.steps import CopyStep, Step
+from moorage.plan.workloads.steps import WRITING, CopyStep, Step
 from moorage.plan.workloads.surroundings import Surroundings
 
 
@@ -26,21 +27,13 @@ def guard_evacuation(
     copies = [step for step in steps if isinstance(step, CopyStep)]
     growing = defaultdict(list)
     for step in copies:
-        yield from _early_return(step)
         if step.cluster in inputs.stack.evacuated:
             yield from _what_is_lost(inputs, step)
-        elif step.declared.covers and growth(step) > 0:
+        # A copy that was scaled down by hand grows without a write, since Karmada puts it back.
+        elif step.declared.covers and growth(step) > 0 and step.action in WRITING:
             growing[step.cluster].append(step)
     for name, own in growing.items():
         yield from _room(inputs, own, around[name])
-
-
-def _early_return(step: CopyStep) -> Iterator[Problem]:
-    covered = set(step.recorded.covers if step.recorded else ()) - set(step.declared.covers)
-    for name in sorted(covered.intersection(step.declared.held)) if growth(step) < 0 else ():
-        message = f"Pods of {step.ref} would stop in favour of {name}, which is held or skipped."
-        fix = f"Keep `evacuate: true` until {name} is back."
-        yield step.refusal("held-cluster", step.declared.placed_at, message, fix)
 
 
 def _what_is_lost(inputs: Inputs, step: CopyStep) -> Iterator[Problem]:
@@ -92,17 +85,13 @@ def _room(inputs: Inputs, steps: Sequence[CopyStep], around: Surroundings) -> It
     if not around.known or "Pod" in around.facts.forbidden:
         yield NotChecked(f"the room in {cluster}: listing is forbidden")
         return
-    pods: dict[str, list[Json]] = defaultdict(list, {n: [*e] for n, e in around.pods.items()})
+    room = NodeRoom(around.running, around.pods, around.facts.of_kind("Namespace"))
     for step in steps:
-        spec, placed = pod_spec(step.target) or {}, 0
-        nodes = filters.usable(spec, around.running)
-        for node in nodes:
-            own = pods[node["metadata"]["name"]]
-            while placed < growth(step) and filters.has_room(spec, node, own):
-                own.append({"spec": spec})
-                placed += 1
+        spec = pod_spec(step.target) or {}
+        meta = {"namespace": step.ref.namespace, "labels": labels(pod_template(step.target))}
+        placed = room.place({"metadata": meta, "spec": spec}, growth(step))
         if placed < growth(step):
-            why = "" if nodes else " No node matches its rules."
+            why = "" if filters.usable(spec, around.running) else " No node matches its rules."
             scales = around.makes_nodes or any(
                 pool.get("enableAutoScaling") for pool in around.pools.values()
             )

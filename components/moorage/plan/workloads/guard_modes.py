@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from moorage.base.problems import Problem
 from moorage.kube.comparing import differences, listed
+from moorage.kube.patching import same
 from moorage.model.workload_config import Mode
 from moorage.plan.workloads.causes import place_of
 from moorage.plan.workloads.inputs import Inputs
@@ -51,7 +52,7 @@ def _content_change(inputs: Inputs, plan: ObjectPlan, step: Step) -> str | None:
         changes = [each for each in step.drift if each.field in fields]
         return f"{step.label} is edited: {listed(changes)}" if changes else None
     if step.action in ("update", "replace"):
-        edited = before and plan.record[step.cluster, step.ref].body != before.body
+        edited = before and not same(plan.record[step.cluster, step.ref].body, before.body)
         if edited or _leaves_karmada(inputs, step):
             return f"{step.label} changes: {listed(step.changes)}"
     return None

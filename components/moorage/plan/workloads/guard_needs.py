@@ -1,4 +1,4 @@
-"""Whether a cluster has what an object needs, and whether a move leaves data behind."""
+"""Whether a cluster has what an object needs."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +9,6 @@ from moorage.kube.references import (
     SECRET_PROVIDER,
     claims_made,
     is_default_class,
-    keeps_data,
     needs,
     secrets_made,
 )
@@ -26,7 +25,6 @@ def guard_needs(inputs: Inputs, steps: Sequence[Step]) -> Iterator[Finding]:
     arriving = {(s.cluster, s.ref) for s in steps if s.action in WRITING}
     going = {(s.cluster, s.ref) for s in steps if s.action == "delete"}
     arriving |= _synced_secrets(inputs, steps)
-    growing = {s.ref for s in steps if growth(s) > 0 or s.action == "create"}
     for step in steps:
         if isinstance(step, CopyStep):
             yield from _deleted_needs(step, going) if going else ()
@@ -36,7 +34,6 @@ def guard_needs(inputs: Inputs, steps: Sequence[Step]) -> Iterator[Finding]:
             yield from _references(facts, step, arriving)
             yield from _default_storage_class(facts, step)
             yield from _node_ports(facts, step)
-        yield from _data_left_behind(step, step.ref in growing)
 
 
 def missing_namespaces(inputs: Inputs, steps: Sequence[Step]) -> Iterator[Write]:
@@ -131,18 +128,3 @@ def _node_ports(facts: ClusterFacts, step: CopyStep) -> Iterator[Problem]:
             place = place_of(step.declared, step.cluster, cause)
             fix = "Give it another under `overrides`, or none."
             yield step.refusal("node-port-taken", place, message, fix)
-
-
-def _data_left_behind(step: Step, grows_elsewhere: bool) -> Iterator[Finding]:
-    leaves = step.action in ("drain", "delete") and not (step.recorded and step.recorded.departure)
-    own_disks = bool(dig(step.live, "spec", "volumeClaimTemplates"))
-    shrinks = grows_elsewhere and own_disks and growth(step) < 0 and step.phase != Phase.LEAVING
-    if (leaves or shrinks) and step.live and step.declared and keeps_data(step.live):
-        workload, count = step.declared.workload, dig(step.live, "spec", "replicas")
-        message = (
-            f"{step.ref} would move out of {step.cluster}, and its disks' data would not follow."
-        )
-        place = workload.entry.at("placement")
-        problem = step.refusal("data-left-behind", place, message, "Copy the data first.")
-        change = [step.cluster, str(step.ref), "data", count, growth(step)]
-        yield workload.allow.judge("outage", change, problem)

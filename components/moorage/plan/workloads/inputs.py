@@ -5,13 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from moorage.kube.objects import Ref
+from moorage.kube.objects import Ref, replicas
 from moorage.kube.writers import scale_target
-from moorage.model.stack import Stack
+from moorage.model.counts import Counts, Running, decide_counts
+from moorage.model.stack import Declared, Stack
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.facts import Facts
+from moorage.plan.workloads.harms import EvacuationChoice
 from moorage.plan.workloads.last_run import LastRun
 from moorage.plan.workloads.record import Key, RecordedCopy
+from moorage.plan.workloads.running import running_state
 
 
 @dataclass(frozen=True)
@@ -19,10 +22,34 @@ class Inputs:
     stack: Stack
     facts: Facts
     last_run: LastRun
+    evacuation: EvacuationChoice | None = None
+    """None until the audit has seen what stopping the evacuated clusters' pods would do."""
 
     @property
     def stack_name(self) -> str:
         return self.last_run.stack_name
+
+    @cached_property
+    def counts(self) -> dict[Ref, Counts]:
+        """The replicas that each object is to have in each cluster."""
+        return {
+            ref: decide_counts(declared, self.stack.clusters, self._running(declared))
+            for ref, declared in self.stack.objects.items()
+        }
+
+    @cached_property
+    def objects(self) -> dict[Ref, Declared]:
+        """The stack's objects, with the counts of an evacuation or a standby filled in."""
+        return {ref: counts.declared for ref, counts in self.counts.items()}
+
+    def _running(self, declared: Declared) -> Running:
+        if replicas(declared.template) is None:
+            return Running()
+        copies = self.last_run.record.copies
+        keys = ((name, declared.ref) for name in declared.variants)
+        recorded = {key[0]: copies[key] for key in keys if key in copies}
+        keeps_running = self.evacuation.keeps_running if self.evacuation else {}
+        return running_state(declared, self.facts, recorded, keeps_running)
 
     @cached_property
     def autoscaled(self) -> frozenset[Ref]:
@@ -54,12 +81,12 @@ class Inputs:
         copies = self.last_run.record.copies
         return any(
             before.covers != list(declared.covers) or (before.intent and before.intent.evacuates)
-            for ref, declared in self.stack.objects.items()
+            for ref, declared in self.objects.items()
             for name in declared.variants
             if name not in declared.held and (before := copies.get((name, ref)))
         ) or any(
             declared.covers and name not in declared.held and (name, ref) not in copies
-            for ref, declared in self.stack.objects.items()
+            for ref, declared in self.objects.items()
             for name in declared.variants
         )
 

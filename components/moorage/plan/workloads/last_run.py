@@ -7,6 +7,7 @@ from functools import cached_property
 from moorage.base.problems import Json
 from moorage.base.stack_state import Entry, StackState
 from moorage.kube.objects import Ref
+from moorage.kube.storage import needs_delete_data
 from moorage.model.rendered import Rendering
 from moorage.model.stack import ReleaseKey
 from moorage.plan import resource_names
@@ -24,6 +25,10 @@ class Barrier:
     deletions: list[Key]
     data_deletions: list[Ref] = field(default_factory=list)
     """The objects among `deletions` that are deleted even if they hold data."""
+
+    def may_delete(self, live: Json) -> bool:
+        """Tell whether a copy among `deletions` goes. One that holds data needs `deleteData`."""
+        return Ref.of(live) in self.data_deletions or not needs_delete_data(live)
 
     def as_text(self) -> str:
         stored: Json = {

@@ -11,6 +11,7 @@ from moorage.base.problems import Json, Problem
 from moorage.kube.cleaning import content
 from moorage.kube.comparing import differences
 from moorage.kube.objects import replicas, with_replicas, with_replicas_of
+from moorage.kube.patching import same
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.moves import growth
@@ -41,9 +42,8 @@ def workloads_at_rest(inputs: Inputs, wanted: Iterable[Wanted]) -> frozenset[str
             if last and evacuating:
                 last = _at_count(inputs.recorded(declared.ref)[cluster], body)
             at_rest = last and not (last.departure or last.held or last.intent)
-            if not (
-                last and at_rest and last.mode == declared.mode and (by_live or last.body == body)
-            ):
+            same_content = last and (by_live or same(last.body, body))
+            if not (last and at_rest and last.mode == declared.mode and same_content):
                 edited.add(declared.workload.key)
     for cluster, ref in before:
         still = inputs.stack.objects.get(ref)
@@ -75,7 +75,8 @@ def left_alone(step: CopyStep, evacuating: bool) -> CopyStep:
     quiet = replace(quiet, target=content(step.live), stored=None, left=True)
     moves = evacuating and (step.declared.covers or (step.recorded and step.recorded.covers))
     # A count that was raised by hand stays, unless its cluster is being emptied or relieved.
-    may_shrink = step.cluster in step.declared.covers or not step.declared.covers
+    is_emptied = step.cluster in step.declared.covers and replicas(step.target) == 0
+    may_shrink = is_emptied or not step.declared.covers
     if not (moves and (growth(step) > 0 or (growth(step) < 0 and may_shrink))):
         return quiet
     target = with_replicas(quiet.target, replicas(step.target) or 0)

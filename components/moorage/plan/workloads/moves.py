@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import jsonpointer
 
-from moorage.base.problems import Json, Problem
+from moorage.base.problems import Json
 from moorage.kube import marks
 from moorage.kube.cleaning import content, portable
 from moorage.kube.comparing import differences
@@ -50,27 +50,6 @@ def in_order(copies: Sequence[CopyStep], leaving: Sequence[Step], resumes: bool)
     }
     last = {s.cluster: replace(s, phase=Phase.SHRINKING) for s in shrinking if others}
     return [(first | last).get(step.cluster, step) for step in steps]
-
-
-def guard_holds(copies: Sequence[CopyStep], leaving: Sequence[Step]) -> Iterator[Problem]:
-    """Refuse to stop pods whose successors would have to start in a held cluster."""
-    if not (_stop_pods(leaving) or any(growth(step) < 0 for step in copies)):
-        return
-    for step in copies:
-        is_covered = step.cluster in step.declared.covers
-        if step.action != "hold" or step.uncertain or step.autoscaled or is_covered:
-            continue
-        before = step.recorded
-        known = step.live or (before.body if before and not before.departure else None)
-        if (replicas(step.target) or 0) > ((replicas(known) or 0) if known else 0):
-            message = (
-                f"Pods of {step.ref} would stop in favour of {step.cluster}, which is held or "
-                "skipped."
-            )
-            fix = "Lift that first, or move them to another cluster."
-            yield step.refusal(
-                "held-cluster", step.declared.workload.entry.at("placement"), message, fix
-            )
 
 
 def unfinished_transitions(inputs: Inputs) -> frozenset[Ref]:
@@ -140,6 +119,10 @@ def _pin(step: Step, declared: Declared, federated: Federated, shares: Shares) -
         reached = step.cluster in shares and step.ref.kind != "Secret"
         return _as_it_is(known, federated.template) if known and reached else []
     now, final = (replicas(body) if body else None for body in (step.live, step.target))
+    is_new = step.action == "create" and step.autoscaled
+    if is_new and final != replicas(declared.variants[step.cluster]):
+        # It starts with the pods of a cluster that leaves. From then on Karmada keeps its count.
+        return [{"operator": "add", "path": _REPLICAS, "value": final}]
     if now is None or final is None or step.autoscaled or step.uncertain or step.action == "hold":
         return []
     overridden = declared.schedule.weights is None and final != replicas(federated.template)

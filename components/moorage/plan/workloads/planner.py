@@ -7,14 +7,16 @@ pods and neighbours of the clusters in which the draft changes something.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from moorage.base.findings import Allowed, Findings, NotChecked
-from moorage.base.problems import Problem, fingerprint, warning
+from moorage.base.findings import Findings, NotChecked
+from moorage.base.problems import fingerprint
 from moorage.kube import marks
 from moorage.kube.objects import dig, labels
 from moorage.model.policies.templates import Federated, for_provider
 from moorage.model.stack import Stack
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.admission import as_stored, guard_answer
+from moorage.plan.workloads.arming import announce_arming, newly_armed
+from moorage.plan.workloads.autoscaled_moves import guard_carried_pods, with_pods_carried_over
 from moorage.plan.workloads.config_restarts import CONFIG_KINDS, with_config_marks
 from moorage.plan.workloads.copies import plan_copy
 from moorage.plan.workloads.definitions import guard_definitions
@@ -33,9 +35,9 @@ from moorage.plan.workloads.guard_values import guard_values
 from moorage.plan.workloads.hidden_edits import guard_hidden_edits
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.leaving_drift import as_warnings, left_alone, workloads_at_rest
-from moorage.plan.workloads.moves import guard_holds, in_order, move_writes, transition_of
+from moorage.plan.workloads.moves import in_order, move_writes, transition_of
 from moorage.plan.workloads.ownership import guard_copy_owner, guard_forgotten_templates
-from moorage.plan.workloads.pod_effects import guard_outage, with_verdict
+from moorage.plan.workloads.pod_effects import with_verdict
 from moorage.plan.workloads.progress import record_copies, resumed, with_intents
 from moorage.plan.workloads.record import Record
 from moorage.plan.workloads.releases import plan_releases
@@ -66,7 +68,7 @@ _LISTED_WRITES = 50
 
 def resolve_all(inputs: Inputs) -> list[Wanted]:
     """What each cluster is to hold of each object."""
-    objects = inputs.stack.objects
+    objects = inputs.objects
     configs = {r: resolve(inputs, each) for r, each in objects.items() if r.typed in CONFIG_KINDS}
     return [
         configs.get(ref) or resolve(inputs, with_config_marks(inputs, each, configs))
@@ -88,7 +90,7 @@ def draft(inputs: Inputs) -> Plan:
     ]
     federated = [each for each in wanted if each.federated]
     placements = {e.declared.ref: e.federated.policy["spec"] for e in wanted if e.federated}
-    held = {ref: inputs.stack.objects[ref].held for ref in placements}
+    held = {ref: inputs.objects[ref].held for ref in placements}
     return Plan(
         whole.steps,
         whole.resources,
@@ -105,6 +107,7 @@ def draft(inputs: Inputs) -> Plan:
         plan_barrier(inputs, shared, federated) if federated else None,
         {r: held[r] for r in held if held[r] or not placements[r]["preserveResourcesOnDeletion"]},
         placements,
+        armed=newly_armed(inputs, whole.steps),
     )
 
 
@@ -117,6 +120,7 @@ def plan_object(inputs: Inputs, wanted: Wanted, shared: Shared, leaves_drift: bo
     leaving = combined(
         *(plan_departure(inputs, wanted, name) for name in leaving_clusters(inputs, wanted))
     )
+    wanted = with_pods_carried_over(inputs, wanted, leaving.steps)
     unordered = [plan_copy(inputs, wanted, name, resent) for name in wanted.copies]
     left = {
         step.cluster: list(as_warnings(guard_copy(inputs, step), step.workload))
@@ -146,15 +150,17 @@ def plan_object(inputs: Inputs, wanted: Wanted, shared: Shared, leaves_drift: bo
             *(guard_hidden_edits(inputs, declared, key[0], each) for key, each in record.items()),
             *map(guard_values, copies),
             *(guard_departure(inputs, declared, step) for step in leaving.steps),
-            guard_holds(copies, leaving.steps),
+            guard_carried_pods(wanted, copies, leaving.steps),
         ),
     )
     return combined(in_plane, own, leaving, *(track(inputs, step) for step in copies))
 
 
 def busy_clusters(facts: Facts, plan: Plan) -> set[str]:
-    """The clusters whose surroundings `finish` looks at."""
-    written = {step.cluster for step in plan.steps if step.action in WRITING or step.admitted}
+    """The clusters whose surroundings `finish` and the audit look at."""
+    changing = (*WRITING, "drain", "delete")
+    written = {step.cluster for step in plan.steps if step.action in changing or step.admitted}
+    written |= {cluster for cluster, _ in plan.armed}
     shrunk = {name for name, pools in facts.deleted_pools.items() if pools}
     return (written | shrunk) & facts.clusters.keys()
 
@@ -180,7 +186,7 @@ def finish(inputs: Inputs, plan: Plan) -> Plan:
         guard_needs(inputs, steps),
         *(guard_copy_owner(inputs, step) for step in steps),
         *(guard_nodes(step, around[step.cluster]) for step in copies),
-        *map(guard_outage, copies),
+        announce_arming(inputs, steps),
         *map(guard_azure_bindings, copies),
         guard_evacuation(inputs, steps, around),
         *(guard_answer(step, answers.get((step.cluster, step.ref))) for step in steps),
@@ -199,7 +205,7 @@ def finish(inputs: Inputs, plan: Plan) -> Plan:
         writes=writes,
         releases=releases,
         record=record,
-        findings=Findings.of(findings, _unused_words(inputs.stack, findings)),
+        findings=findings,
     )
 
 
@@ -234,16 +240,6 @@ def _in_words(writes: Sequence[Write]) -> list[str]:
     # The same write can be due again later, and has to show as a step then too.
     editions = [dig(each.live, "metadata", "generation") for each in writes]
     return [*lines[:_LISTED_WRITES], f"{len(lines)} in all ({fingerprint([lines, editions])})"]
-
-
-def _unused_words(stack: Stack, findings: Findings) -> Iterator[Problem]:
-    used = set(findings)
-    for key, workload in stack.workloads.items():
-        for index, word in enumerate(workload.config.allow):
-            if Allowed(key, word) not in used:
-                message = f"The `allow` entry {word} matches no change in this run."
-                place = workload.entry.at("allow", index)
-                yield warning("unused-allow", key, place, message, "Remove it.")
 
 
 def _not_checked(stack: Stack, steps: Sequence[Step]) -> Iterator[NotChecked]:

@@ -1,21 +1,22 @@
 """What a step does to pods. "Unchanged" is said only where that is known."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from moorage.base.findings import Finding
 from moorage.base.problems import Json
 from moorage.kube import node_filters as filters
-from moorage.kube.comparing import Difference, listed
+from moorage.kube.comparing import Difference
 from moorage.kube.defaults import with_defaults
 from moorage.kube.harmless import PASSIVE_KINDS, is_harmless
 from moorage.kube.health import held_back, ready_pods, wanted_pods
+from moorage.kube.mutability import needing_replacement
 from moorage.kube.objects import built_in_kind, dig, pod_spec, replicas
 from moorage.kube.rolling import ordinals
-from moorage.plan.workloads.causes import for_fingerprint, is_about_nodes, place_of
+from moorage.kube.storage import adopts_its_pods
+from moorage.plan.workloads.causes import is_about_nodes, place_of
 from moorage.plan.workloads.config_restarts import config_mark
 from moorage.plan.workloads.restarts import restart, restart_by_others
-from moorage.plan.workloads.steps import CopyStep, Effect, Phase, Step, Verdict
+from moorage.plan.workloads.steps import Effect, Phase, RemovalStep, Step, Verdict
 from moorage.plan.workloads.surroundings import Surroundings
 
 _WORDS = {
@@ -49,28 +50,6 @@ def with_verdict(step: Step, around: Surroundings | None) -> Step:
     return replace(step, verdict=verdict, must_be_ready=ready)
 
 
-def guard_outage(step: CopyStep) -> Iterator[Finding]:
-    """Refuse an update during which no pod would be ready. A replacement has its own word."""
-    verdict = step.verdict
-    if (
-        verdict.effect == "outage"
-        and step.action != "replace"
-        and verdict.cause
-        and verdict.cause not in step.admitted
-    ):
-        how = "would stall" if verdict.stalls else "goes down"
-        changes = sorted(step.changes, key=lambda each: each != verdict.cause)
-        message = f"{step.ref} {how} in {step.cluster}: {verdict.reason}. {listed(changes)}."
-        problem = step.refusal(
-            "outage", verdict.place, message, "Revert it, or first let it roll without a gap."
-        )
-        if verdict.stalls:
-            fix = "Use `strategy: {type: Recreate}`, which stops the old pod first."
-            problem = replace(problem, code="would-stall", fix=fix)
-        change = [step.cluster, str(step.ref), for_fingerprint(step.changes, step.live)]
-        yield step.declared.workload.allow.judge("outage", change, problem)
-
-
 def _verdict(step: Step, around: Surroundings | None) -> Verdict:
     live, target = step.live, step.stored or step.target
     before = wanted_pods(live) if live else None
@@ -85,7 +64,8 @@ def _verdict(step: Step, around: Surroundings | None) -> Verdict:
             "unchanged", before, before, reason=reason, cause=next(iter(step.changes), None)
         )
     if step.target is None or target is None:
-        late = ", once the other clusters are ready" if step.declared else ""
+        at_once = isinstance(step, RemovalStep) and step.by_karmada
+        late = ", once the other clusters are ready" if step.declared and not at_once else ""
         return Verdict("deletion", before, None if before is None else 0, reason=f"deleted{late}")
     if step.action == "drain":
         reason = "drained, once the other clusters are ready"
@@ -94,6 +74,8 @@ def _verdict(step: Step, around: Surroundings | None) -> Verdict:
     after = _pods_after(step, target, around)
     if live is None:
         return _created(step, target, after)
+    if step.action == "replace" and adopts_its_pods(live, target):
+        return _replaced_around_its_pods(step, live, target, around)
     if step.action == "replace":
         kind = built_in_kind(live)
         effect: Effect = "unchanged" if kind in PASSIVE_KINDS or after == 0 else "not known"
@@ -104,6 +86,21 @@ def _verdict(step: Step, around: Surroundings | None) -> Verdict:
         reason = "deleted and created again"
         return Verdict(effect, before, after, 0 if before else None, reason, step.changes[0])
     return _updated(step, live, with_defaults(target), before, after, around)
+
+
+def _replaced_around_its_pods(
+    step: Step, live: Json, target: Json, around: Surroundings | None
+) -> Verdict:
+    """Judge a StatefulSet that is created again. Its pods see only the fields that can change."""
+    count = wanted_pods(live)
+    fixed = needing_replacement(live, step.changes)
+    others = [change for change in step.changes if change not in fixed]
+    reason = "deleted and created again, around its pods"
+    if not others:
+        return Verdict("unchanged", count, count, reason=reason, cause=fixed[0])
+    as_update = replace(step, changes=others)
+    verdict = _updated(as_update, live, with_defaults(target), count, replicas(target), around)
+    return replace(verdict, reason="; ".join(filter(None, [reason, verdict.reason])))
 
 
 def _created(step: Step, target: Json, after: int | None) -> Verdict:

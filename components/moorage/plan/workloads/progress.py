@@ -20,12 +20,13 @@ def record_copies(
 ) -> Iterator[tuple[Key, RecordedCopy]]:
     """What the record is to say of each copy, once this run is finished."""
     declared, planned = wanted.declared, {step.cluster: step for step in steps}
+    deletes_data = declared.deletes_data
     for cluster, body in wanted.by_files.items() if declared.mode != "observed" else ():
         key, step = (cluster, declared.ref), planned.get(cluster)
         before = inputs.last_run.record.copies.get(key)
         if step and step.route == "held":
             if before:
-                yield key, replace(before, mode=declared.mode, held=True)
+                yield key, replace(before, mode=declared.mode, held=True, deletes_data=deletes_data)
             continue
         again = bool(step and step.action == "create" and has_vanished(inputs, step))
         copy = RecordedCopy(
@@ -34,6 +35,7 @@ def record_copies(
             declared.workload.key,
             counts=[each.get(cluster, 0) for each in wanted.ties],
             deletable=declared.deletable,
+            deletes_data=deletes_data,
             admitted=admitted_fields(step) if step else before.admitted if before else {},
             sealed=holds_secret(body),
             overridden=overridden_fields(declared, cluster),

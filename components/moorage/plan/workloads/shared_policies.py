@@ -92,7 +92,8 @@ def plan_barrier(inputs: Inputs, shared: Shared, federated: Sequence[Wanted]) ->
         number = last.number + 1 if leaves else last.number
     deletable = (each for each in federated if each.declared.deletable)
     deletions = [(name, each.declared.ref) for each in deletable for name in each.by_files]
-    return Barrier(number, templates, list(shared.policies), deletions)
+    with_data = [wanted.declared.ref for wanted in federated if wanted.declared.deletes_data]
+    return Barrier(number, templates, list(shared.policies), deletions, with_data)
 
 
 def _plan_namespace(inputs: Inputs, name: str) -> ObjectPlan:

@@ -10,11 +10,13 @@ from moorage.base.findings import Findings
 from moorage.base.problems import Json, Place, Problem
 from moorage.kube.comparing import Difference
 from moorage.kube.objects import Ref, pod_path
+from moorage.kube.storage import is_marked_keep
 from moorage.model.rendered import Rendering
 from moorage.model.stack import Declared, ReleaseKey
 from moorage.model.workload_config import Mode
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.handover import Handover
+from moorage.plan.workloads.harms import EvacuationChoice, Harm
 from moorage.plan.workloads.last_run import Barrier
 from moorage.plan.workloads.record import Key, Record, RecordedCopy
 
@@ -64,6 +66,14 @@ class Verdict:
     """The new pods cannot start while the old ones run, and those never stop."""
     also_restarts: tuple[Ref, ...] = ()
     """The other objects whose pods this step restarts."""
+    harms: tuple[Harm, ...] = ()
+    """What the audit puts down to this step. A harm raises `effect` to an outage or a deletion."""
+    effect_before_audit: Effect | None = None
+
+    @property
+    def pod_effect(self) -> Effect:
+        """What the step does to the pods of its own object."""
+        return self.effect_before_audit or self.effect
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,6 +140,16 @@ class CopyStep(Step):
     """Where a copy is not what Karmada sends, although nothing is under way."""
     left: bool = False
     """It has drifted, and `onDrift: leave` lets it be."""
+    wanted_count: int | None = None
+    """The replicas that the files want here. None if they leave that to others."""
+    assumed_count: int = 0
+    """The replicas that a cluster which cannot be read is taken to run."""
+
+    @property
+    def deletable(self) -> bool:
+        """Whether this copy is deleted once its object leaves the files."""
+        is_spared = is_marked_keep(self.live) and not self.declared.deletes_data
+        return self.declared.deletable and not is_spared
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,6 +157,8 @@ class RemovalStep(Step):
     """For a cluster that leaves a placement, or an object that left the files."""
 
     phase: Phase = Phase.LEAVING
+    by_karmada: bool = False
+    """Karmada deletes the copy as soon as it sees the new template, and waits for nothing."""
 
 
 @dataclass(frozen=True)
@@ -191,6 +213,8 @@ class Write:
     live: Json | None = field(default=None, repr=False)
     """The object that the plan saw."""
     autoscaled: bool = False
+    orphans: bool = False
+    """A replacement leaves in place what the old object owns."""
 
 
 @dataclass(frozen=True)
@@ -229,6 +253,16 @@ class Plan:
     placements: Mapping[Ref, Json]
     """For each template, the spec of the policy that its binding has to follow."""
     releases: Sequence[ReleaseStep] = ()
+    armed: Sequence[Key] = ()
+    """The copies for which this run puts `deletionPolicy: delete` or `deleteData` in force."""
+    emptied_services: frozenset[Key] = frozenset()
+    """The Services that the audit expects to end without endpoints."""
+    evacuation: EvacuationChoice = field(default_factory=EvacuationChoice)
+
+    @property
+    def harms(self) -> list[Harm]:
+        """All that the audit has found."""
+        return [harm for step in self.steps for harm in step.verdict.harms]
 
     @property
     def holds_before_writing(self) -> dict[Ref, Sequence[str]]:

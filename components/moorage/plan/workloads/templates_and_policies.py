@@ -118,6 +118,11 @@ def _way_to_write(own: PlaneObject) -> tuple[How, Verb | None]:
     return "write", "apply" if direct else None
 
 
+def is_behind(live: Json, body: Json) -> bool:
+    """Tell whether a template or policy in the control plane lacks something of this body."""
+    return bool(_missing_from(live, body)) or _revision(live) != _revision(body)
+
+
 def _missing_from(live: Json, body: Json) -> list[Difference]:
     """The differences, less the fields that others, such as Karmada's webhook, have added."""
     return [e for e in differences(body, live) if not e.extra and (e.wanted or e.found)]

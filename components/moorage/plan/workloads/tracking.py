@@ -11,8 +11,9 @@ from moorage.kube.cleaning import content
 from moorage.kube.comparing import differences, filled_from
 from moorage.kube.health import provider_would_wait
 from moorage.kube.mutability import hidden_from_provider, touches
-from moorage.kube.objects import Ref, annotations, with_metadata
+from moorage.kube.objects import Ref, annotations, dig, with_metadata
 from moorage.kube.patching import merge, patch_between
+from moorage.kube.storage import adopts_its_pods
 from moorage.kube.stored_defaults import with_stored_defaults
 from moorage.plan import resource_names
 from moorage.plan.workloads.controlled import controlled
@@ -31,7 +32,7 @@ def track(inputs: Inputs, step: CopyStep) -> ObjectPlan:
         # The provider would print a server's error as it is, with any secret that it quotes.
         if how == "write" and (holds_secret(body) or not pulumi_can_carry(body)):
             how, direct = "import" if stored is None else "keep", True
-        hidden, deletable = ignored if how == "write" else ("*",), step.declared.deletable
+        hidden, deletable = ignored if how == "write" else ("*",), step.deletable
         own = Tracking(
             step.cluster,
             step.ref,
@@ -69,7 +70,7 @@ def track(inputs: Inputs, step: CopyStep) -> ObjectPlan:
     )
     if stored is None:
         # An import of an unready object would plan a write after every refresh.
-        return resource("read" if waits and not step.declared.deletable else "import", step.target)
+        return resource("read" if waits and not step.deletable else "import", step.target)
     if not step.changes:
         return (
             resource("write", _for_writing(inputs, step), "spec")
@@ -130,6 +131,13 @@ def own_write(inputs: Inputs, step: CopyStep) -> list[Write]:
         if step.ref.kind == "Secret"
         else _for_writing(inputs, step)
     )
-    return [
-        Write(step.cluster, step.ref, step.action, step.phase, body, step.live, step.autoscaled)
-    ]
+    write = Write(step.cluster, step.ref, step.action, step.phase, body, step.live, step.autoscaled)
+    return [replace(write, orphans=_keeps_what_it_owns(step))]
+
+
+def _keeps_what_it_owns(step: CopyStep) -> bool:
+    """A StatefulSet's claims outlive its replacement, and so do its pods where they can."""
+    if step.action != "replace" or step.live is None or step.ref.typed != "StatefulSet":
+        return False
+    has_claims = bool(dig(step.live, "spec", "volumeClaimTemplates"))
+    return has_claims or adopts_its_pods(step.live, step.target)

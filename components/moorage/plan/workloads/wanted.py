@@ -5,15 +5,15 @@ from dataclasses import dataclass, field, replace
 
 from moorage.base.problems import Json, Problem
 from moorage.kube import marks
-from moorage.kube.objects import Ref, dig, labels, maps_at, replicas
+from moorage.kube.objects import labels, replicas
 from moorage.kube.writers import scaler_of
 from moorage.model.division import Shares
-from moorage.model.policies.generated import propagation_policy
 from moorage.model.policies.templates import Federated, federate
-from moorage.model.rendering import answers, autoscaler_conflict, copies
+from moorage.model.rendering import autoscaler_conflict, copies
 from moorage.model.stack import Declared, Schedule
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.inputs import Inputs
+from moorage.plan.workloads.running import live_counts
 
 
 @dataclass(frozen=True)
@@ -30,15 +30,19 @@ class Wanted:
 
 
 def resolve(inputs: Inputs, declared: Declared) -> Wanted:
-    """Settle an object's copies: break a tie, and fill in the values of a Secret `from: live`."""
+    """Settle an object's copies, with their counts and the values of a Secret `from: live`."""
     if declared.values_from_live:
         last = next((_values(each.body) for each in inputs.recorded(declared.ref).values()), None)
         values = next(iter(live_values(inputs, declared).values()), last or {"data": {}})
         variants = {name: values | body for name, body in declared.variants.items()}
         declared = replace(declared, template=values | declared.template, variants=variants)
-    possible = answers(declared)
+    counts = inputs.counts[declared.ref]
+    possible = counts.possible
+    chosen = counts.chosen
     ties = possible if len(possible) > 1 else ()
-    chosen, placing = _break_tie(inputs, declared, ties) if ties else (possible, declared)
+    placing = declared
+    if counts.pinned:
+        placing = replace(declared, schedule=Schedule(tuple(counts.pinned), counts.pinned))
     scales = replicas(declared.template) is not None or not declared.ref.built_in
     autoscaled = scales and (declared.ref in inputs.autoscaled or _has_scaler(inputs, declared))
     federated = (
@@ -60,16 +64,17 @@ def guard_wanted(inputs: Inputs, wanted: Wanted) -> Iterator[Problem]:
     """Refuse what live state leaves unsettled: an autoscaler's count, a tie, a Secret's values."""
     declared, ref = wanted.declared, wanted.declared.ref
     written = declared.mode != "observed"
-    if wanted.autoscaled and written and (conflict := autoscaler_conflict(declared)):
+    by_files = inputs.stack.objects[ref]
+    if wanted.autoscaled and written and (conflict := autoscaler_conflict(by_files)):
         yield conflict
-    if wanted.ties and wanted.uncertain and _running(inputs, declared):
+    if wanted.ties and wanted.uncertain and live_counts(declared, inputs.facts):
         split = " or ".join("/".join(map(str, each.values())) for each in wanted.ties)
         message = f"Karmada may divide {ref} as {split}, so a takeover could move pods."
         place = declared.placed_at if declared.policy else declared.place
         yield Problem(
             "tie", str(ref), place, message, "Use weights that equal the running replicas."
         )
-    if not inputs.stack.objects[ref].values_from_live:
+    if not by_files.values_from_live:
         return
     found = live_values(inputs, declared)
     first = next(iter(found), None)
@@ -116,38 +121,3 @@ def _has_scaler(inputs: Inputs, declared: Declared) -> bool:
 
 def _values(secret: Json) -> Json:
     return {key: secret.get(key) for key in ("type", "data")}
-
-
-def _running(inputs: Inputs, declared: Declared) -> Shares:
-    lives = {name: inputs.facts.live(name, declared.ref) for name in declared.variants}
-    return {name: count for name, live in lives.items() if live and (count := replicas(live))}
-
-
-def _break_tie(
-    inputs: Inputs, declared: Declared, ties: tuple[Shares, ...]
-) -> tuple[tuple[Shares, ...], Declared]:
-    """Choose the division that keeps running pods. Karmada would go by the template's UID."""
-    running = _running(inputs, declared)
-    if declared.mode != "federated":
-        # A held cluster may be unread, or scaled by hand, and must not sway the others.
-        free = [name for name in declared.variants if name not in declared.held]
-
-        def moved(shares: Shares) -> int:
-            return sum(abs(shares.get(name, 0) - running.get(name, 0)) for name in free)
-
-        return (min(ties, key=moved),), declared
-    template = inputs.facts.live(CONTROL_PLANE, declared.ref)
-    if declared.policy is None:
-        policy = inputs.facts.live(CONTROL_PLANE, Ref.of(propagation_policy(declared)))
-        # Weights that equal the counts leave no tie. They stay until the files change the split.
-        if (pinned := _weights_in(policy) if template else running) in ties:
-            return (pinned,), replace(declared, schedule=Schedule(tuple(pinned), pinned))
-    return (answers(declared, template["metadata"]["uid"]) if template else ties), declared
-
-
-def _weights_in(policy: Json | None) -> Shares:
-    path = ("spec", "placement", "replicaScheduling", "weightPreference", "staticWeightList")
-    return {
-        dig(rule, "targetCluster", "clusterNames", 0): rule["weight"]
-        for rule in maps_at(policy, *path)
-    }

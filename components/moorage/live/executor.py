@@ -1,0 +1,81 @@
+"""Carry out the operations of a run that need no Pulumi resource: checks, writes and waits."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import assert_never
+
+from moorage.base.findings import Findings
+from moorage.base.problems import refuse_if_any
+from moorage.live.client import Client
+from moorage.live.stages.runner import StageRunner
+from moorage.live.workloads import holds, parking, write
+from moorage.live.workloads.dry_run import check_control_plane
+from moorage.live.workloads.rollout import Rollout
+from moorage.plan.resource_names import CONTROL_PLANE
+from moorage.plan.run import operations as op
+from moorage.plan.workloads.inputs import Inputs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Executor:
+    """Does one operation at a time, in the clusters."""
+
+    inputs: Inputs
+    clients: Mapping[str, Client]
+    report: Callable[[str], None]
+    control_plane_is_new: bool
+    stages: StageRunner | None
+
+    def carry_out_all(self, operations: Sequence[op.InClusters]) -> None:
+        """Carry out these operations in order."""
+        for operation in operations:
+            self.carry_out(operation)
+
+    def carry_out(self, operation: op.InClusters) -> None:
+        """Carry out one operation, and return when it is complete."""
+        clients = self.clients
+        seconds = self.inputs.stack.wait_seconds
+        match operation:
+            case op.PassGate(gate):
+                assert self.stages
+                self.stages.pass_gate(gate)
+            case op.EnterStage(clusters):
+                assert self.stages
+                self.stages.enter(clusters)
+            case op.CheckNewControlPlane(plan):
+                if self.control_plane_is_new:
+                    answers = check_control_plane(self.inputs.stack, plan, clients[CONTROL_PLANE])
+                    refuse_if_any(Findings.of(answers).refusals)
+            case op.RecheckReleases(releases):
+                for release in releases:
+                    parking.recheck(release, clients[release.key.cluster])
+            case op.RecheckCopies(steps):
+                write.recheck(steps, clients)
+            case op.Send(writes):
+                write.perform(list(writes), clients, seconds)
+            case op.ConfirmWrites(resources):
+                write.confirm(resources, self.inputs.facts.plane, clients[CONTROL_PLANE])
+            case op.RestoreLabels(steps):
+                write.restore_labels(steps, clients)
+            case op.Suspend(held):
+                holds.suspend(clients[CONTROL_PLANE], held, seconds, self.report)
+            case op.AwaitScheduling(placements):
+                self._rollout(placements).wait_for_schedule(placements.keys())
+            case op.AwaitLettingGo(steps):
+                self._rollout({}).wait_for_release(steps)
+            case op.AwaitDelivery(steps, placements):
+                self._rollout(placements).wait_for_revision(steps)
+            case op.AwaitRollout(steps, placements):
+                self._rollout(placements).wait_for(steps, "the workloads")
+            case op.RemoveStackMarks(steps, stack):
+                write.remove_stack_marks(steps, stack, clients)
+            case op.ParkReleases(releases, stack):
+                for release in releases:
+                    parking.park(release, clients[release.key.cluster], stack)
+            case op.RevertCopies(patches):
+                write.revert(patches, clients, seconds)
+            case _:
+                assert_never(operation)
+
+    def _rollout(self, placements: op.Placements) -> Rollout:
+        return Rollout(placements, self.clients, self.inputs.stack.wait_seconds, self.report)

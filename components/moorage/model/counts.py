@@ -1,0 +1,205 @@
+"""How many replicas each cluster gets: divide them, break a tie as it runs, then evacuate.
+
+An evacuated cluster stays in the placement, and a standby one is always in it, at 0. So an
+evacuation and its end only scale: nothing is let go, and nothing is deleted.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from moorage.kube.objects import replicas, with_replicas
+from moorage.model.division import Shares, divide
+from moorage.model.evacuation import why_it_stays
+from moorage.model.rendering import answers
+from moorage.model.stack import Declared, Schedule, Stack
+from moorage.model.workload_config import ClusterConfig
+
+
+@dataclass(frozen=True, kw_only=True)
+class Running:
+    """What the clusters and the last run say about one object. `check` knows none of it."""
+
+    live: Shares = field(default_factory=dict)
+    """The replicas in each cluster that was read and has any."""
+    applied: Shares | None = None
+    """The replicas that the last run gave the clusters that it wrote, unless it left a tie."""
+    applied_covers: tuple[str, ...] = ()
+    """The evacuated clusters that the last run covered for."""
+    keeps_running: Shares = field(default_factory=dict)
+    """The evacuated clusters whose pods may not stop yet, with their replicas."""
+    template_uid: str | None = None
+    """None unless the control plane has the object."""
+    policy_weights: Shares = field(default_factory=dict)
+    """The weights in the policy that moorage generated for it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Counts:
+    """The decision for one object."""
+
+    declared: Declared
+    """The object, with a count of its own in each cluster if one is evacuated or stands by."""
+    possible: tuple[Shares, ...] = ()
+    """The divisions that the weights allow. Empty where nothing is left to divide."""
+    chosen: tuple[Shares, ...] = ()
+    """One of them, or several where only Karmada's scheduler can tell."""
+    pinned: Shares | None = None
+    """The weights to give Karmada in place of the files', so that it has no tie to break."""
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """What one division of the replicas becomes under `evacuate` and `standby`."""
+
+    usual: Shares
+    counts: Shares
+    covers: tuple[str, ...]
+
+
+def decide_counts(
+    declared: Declared, clusters: Mapping[str, ClusterConfig], running: Running
+) -> Counts:
+    """Decide the replicas of one object in each of its clusters."""
+    if replicas(declared.template) is None:
+        return Counts(declared=declared)
+    possible = answers(declared)
+    has_standby = any(name in declared.variants for name in declared.standby)
+    if has_standby or any(clusters[name].evacuate for name in declared.variants):
+        outcomes = [_evacuate(declared, clusters, usual) for usual in _usual(declared, possible)]
+        outcome = min(outcomes, key=lambda option: _cost(option, clusters, running))
+        if has_standby or outcome.covers:
+            counts = outcome.counts | _counts_that_stay(outcome, outcomes, running)
+            return Counts(declared=_with_own_counts(declared, counts, outcome.covers))
+    if len(possible) > 1:
+        return _break_tie(declared, possible, running)
+    return Counts(declared=declared, possible=possible, chosen=possible)
+
+
+def with_counts(stack: Stack) -> Stack:
+    """Return the stack with the counts that its files alone give, for commands that read none."""
+    objects = {
+        ref: decide_counts(declared, stack.clusters, Running()).declared
+        for ref, declared in stack.objects.items()
+    }
+    return replace(stack, objects=objects)
+
+
+def _usual(declared: Declared, divisions: tuple[Shares, ...]) -> Iterable[Shares]:
+    """Give the counts without an evacuation, once for each answer to a tie."""
+    standby = {name: 0 for name in declared.standby if name in declared.variants}
+    if weights := declared.schedule.weights:
+        return [shares | standby for shares in divisions or [dict.fromkeys(weights, 0)]]
+    return [{name: replicas(body) or 0 for name, body in declared.variants.items()} | standby]
+
+
+def _evacuate(declared: Declared, clusters: Mapping[str, ClusterConfig], usual: Shares) -> _Outcome:
+    lost = tuple(
+        name
+        for name, count in usual.items()
+        if count and clusters[name].evacuate and not why_it_stays(declared, name)
+    )
+    # `declared.held` would also count a cluster that only waits for its stage.
+    placement = declared.workload.config.placement
+    held = placement.hold if placement else []
+    free = [
+        name
+        for name in declared.variants
+        if not (clusters[name].evacuate or clusters[name].skip or name in held)
+    ]
+    covering = _covering(declared, usual, lost, free) if lost and free else {}
+    if not any(covering.values()):
+        return _Outcome(usual, usual, ())
+    # A cluster that does not answer keeps its count, so that its return stops no pod.
+    emptied = {name: 0 for name in lost if not clusters[name].skip}
+    return _Outcome(usual, usual | covering | emptied, lost)
+
+
+def _covering(declared: Declared, usual: Shares, lost: tuple[str, ...], free: list[str]) -> Shares:
+    """Give the counts of the clusters that take over. Of full copies, only standby ones grow."""
+    lost_pods = sum(usual[name] for name in lost)
+    weights = declared.schedule.weights
+    if not weights:
+        standing_by = (name for name in free if name in declared.standby)
+        grown = {name: _standby_count(declared, name, lost_pods) for name in standing_by}
+        return {name: usual[name] for name in free} | grown
+    # A standby cluster steps in with the weight of the one that it stands in for.
+    heaviest = max(weights[name] for name in lost)
+    added = divide(lost_pods, {name: weights.get(name, heaviest) for name in free})[0]
+    return {name: usual.get(name, 0) + count for name, count in added.items()}
+
+
+def _standby_count(declared: Declared, cluster: str, lost_pods: int) -> int:
+    """A standby cluster runs at least what was lost, unless an override gives it a count."""
+    count = replicas(declared.variants[cluster]) or 0
+    has_own_count = count != replicas(declared.template)
+    return count if has_own_count else max(count, lost_pods)
+
+
+def _cost(
+    outcome: _Outcome, clusters: Mapping[str, ClusterConfig], running: Running
+) -> tuple[bool, int, int]:
+    """Rank the answers to a tie. The best is the one that the clusters run already."""
+    readable = [name for name, cluster in clusters.items() if not cluster.skip]
+    healthy = [name for name in readable if not clusters[name].evacuate]
+    was_applied = (
+        running.applied is not None
+        and outcome.covers == running.applied_covers
+        and all(
+            outcome.counts.get(name, 0) == count
+            for name, count in running.applied.items()
+            if name not in outcome.covers
+        )
+    )
+    stopped = sum(
+        max(running.live.get(name, 0) - outcome.counts.get(name, 0), 0) for name in healthy
+    )
+    return not was_applied, stopped, _distance(outcome.usual, running.live, readable)
+
+
+def _counts_that_stay(outcome: _Outcome, outcomes: list[_Outcome], running: Running) -> Shares:
+    """Give the counts of the evacuated clusters that are not emptied."""
+    counts = {}
+    for name in outcome.covers:
+        if name in running.keeps_running:
+            counts[name] = running.keeps_running[name]
+        elif outcome.counts[name]:
+            # It cannot be read, so a later run may break the tie otherwise. This count holds then.
+            counts[name] = max(option.usual.get(name, 0) for option in outcomes)
+    return counts
+
+
+def _with_own_counts(declared: Declared, counts: Shares, covers: tuple[str, ...]) -> Declared:
+    variants = {
+        name: with_replicas(body, counts[name])
+        for name, body in declared.variants.items()
+        if name in counts
+    }
+    return replace(
+        declared,
+        variants=variants,
+        schedule=Schedule(tuple(variants)),
+        held=tuple(name for name in declared.held if name in variants),
+        covers=covers,
+    )
+
+
+def _break_tie(declared: Declared, ties: tuple[Shares, ...], running: Running) -> Counts:
+    """Choose the division that keeps running pods. Karmada would go by the template's UID."""
+    # A held cluster may be unread, or scaled by hand, and must not sway the others.
+    free = [name for name in declared.variants if name not in declared.held]
+    nearest = min(ties, key=lambda shares: _distance(shares, running.live, free))
+    if declared.mode != "federated":
+        return Counts(declared=declared, possible=ties, chosen=(nearest,))
+    if declared.policy is None:
+        # Weights that equal the counts leave no tie. They stay until the files change the split.
+        # After an evacuation the policy has no weights, and the nearest division is taken.
+        as_before = running.policy_weights or nearest
+        pinned = as_before if running.template_uid else running.live
+        if pinned in ties:
+            return Counts(declared=declared, possible=ties, chosen=(pinned,), pinned=pinned)
+    chosen = answers(declared, running.template_uid)
+    return Counts(declared=declared, possible=ties, chosen=chosen)
+
+
+def _distance(shares: Shares, live: Shares, clusters: Iterable[str]) -> int:
+    return sum(abs(shares.get(name, 0) - live.get(name, 0)) for name in clusters)

@@ -1,0 +1,1 @@
+"""Play a run over what is live, and find what it takes away."""

@@ -1,0 +1,60 @@
+"""The audit: it plays a run over what is live, and finds the four harms.
+
+It knows operations and Kubernetes, and no feature of moorage's. So a drain, an evacuation and a
+plain edit are all judged by what they come to.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from moorage.plan.audit.addresses import AddressAudit
+from moorage.plan.audit.capacity import CapacityAudit
+from moorage.plan.audit.data import armed_data_harms, data_harms
+from moorage.plan.audit.playback import Playback
+from moorage.plan.audit.pods import pod_harms
+from moorage.plan.run.operations import Run
+from moorage.plan.workloads.facts import Facts
+from moorage.plan.workloads.harms import Harm
+from moorage.plan.workloads.moves import growth
+from moorage.plan.workloads.record import Key
+from moorage.plan.workloads.steps import Step
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit:
+    """What a run would take away."""
+
+    harms: Sequence[Harm]
+    armed: Sequence[Harm]
+    """The harms that this run does not do, but lets `pulumi destroy` do."""
+    cut_off: Sequence[Harm]
+    """The Services inside a cluster that lose their last pod. Each is a warning."""
+    emptied_services: frozenset[Key]
+
+
+def audit_run(
+    run: Run, steps: Sequence[Step], facts: Facts, armed_before: Collection[Key] = ()
+) -> Audit:
+    """Find the harms of a run. `steps` say what is to become of each copy in the end."""
+    playback = Playback(facts)
+    addresses = AddressAudit(playback)
+    capacity = CapacityAudit(playback, steps)
+    for events in playback.play(run.operations):
+        addresses.look(events)
+        capacity.look(events)
+    in_one_cluster = list(pod_harms(playback, steps))
+    # One gap is one harm, although the fleet is short of those pods too.
+    explained = {key for harm in in_one_cluster for key in harm.causes}
+    explained |= {(step.cluster, step.ref) for step in steps if _only_rolls(step)}
+    in_the_fleet = [harm for harm in capacity.harms() if not explained.issuperset(harm.causes)]
+    return Audit(
+        harms=(*data_harms(playback, steps), *in_one_cluster, *in_the_fleet, *addresses.harms),
+        armed=tuple(armed_data_harms(playback, steps, armed_before)),
+        cut_off=addresses.cut_off,
+        emptied_services=addresses.emptied,
+    )
+
+
+def _only_rolls(step: Step) -> bool:
+    """A StatefulSet whose pods get other numbers replaces them, as a rollout does."""
+    return step.verdict.pod_effect == "rolling restart" and growth(step) >= 0

@@ -1,0 +1,66 @@
+"""Plan the workloads from start to end: draft, ask the clusters, finish, and audit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Protocol
+
+from moorage.base.findings import Findings
+from moorage.plan.audit.audit import Audit, audit_run
+from moorage.plan.consent import judge_harms, with_harms
+from moorage.plan.evacuation import choose_evacuation
+from moorage.plan.run.order import run_of
+from moorage.plan.stages.steps import StagedRun
+from moorage.plan.workloads.admission import is_news, rehearsals
+from moorage.plan.workloads.arming import was_armed
+from moorage.plan.workloads.facts import Answer, Facts
+from moorage.plan.workloads.inputs import Inputs
+from moorage.plan.workloads.planner import draft, finish
+from moorage.plan.workloads.record import Key
+from moorage.plan.workloads.steps import Plan, Write
+
+
+class Clusters(Protocol):
+    """What a plan has to ask the clusters once it has a draft."""
+
+    def rehearse(self, writes: Sequence[Write]) -> Mapping[Key, Answer]:
+        """Send the writes as dry runs, and return the answers. There are none without dry runs."""
+
+    def with_surroundings(self, facts: Facts, plan: Plan) -> Facts:
+        """Add the nodes, pods and neighbouring objects that this draft could affect."""
+
+
+def audited_plan(inputs: Inputs, clusters: Clusters) -> tuple[Inputs, Plan]:
+    """Return the plan with its harms, and the inputs with all that was read for it."""
+    read, plan = _finished_plan(inputs, clusters)
+    audit = _audit(read, plan)
+    evacuation = inputs.evacuation or choose_evacuation(read, plan, audit)
+    if inputs.evacuation is None and evacuation.keeps_running:
+        return audited_plan(replace(inputs, evacuation=evacuation), clusters)
+    return read, with_harms(inputs.stack, plan, audit, evacuation)
+
+
+def with_waves_audited(read: Inputs, staged: StagedRun) -> StagedRun:
+    """Audit a staged run in its own order. So far, its waves were audited as if they were one."""
+    if sum(wave.plan is not None for wave in staged.waves) < 2:
+        return staged
+    outcome = staged.outcome
+    audit = _audit(read, outcome, staged)
+    refusals = Findings.of(judge_harms(read.stack, outcome, audit, outcome.evacuation)).refusals
+    return replace(staged, findings=Findings.of(staged.findings, refusals))
+
+
+def _finished_plan(inputs: Inputs, clusters: Clusters) -> tuple[Inputs, Plan]:
+    plan = draft(inputs)
+    writes = list(rehearsals(inputs, plan))
+    if writes and (answers := clusters.rehearse(writes)):
+        inputs = replace(inputs, facts=replace(inputs.facts, answers=answers))
+        # Usually every cluster would store what it is sent, and the draft stands.
+        if any(is_news(write, answers[write.cluster, write.ref]) for write in writes):
+            plan = draft(inputs)
+    inputs = replace(inputs, facts=clusters.with_surroundings(inputs.facts, plan))
+    return inputs, finish(inputs, plan)
+
+
+def _audit(read: Inputs, plan: Plan, staged: StagedRun | None = None) -> Audit:
+    armed_before = {(step.cluster, step.ref) for step in plan.steps if was_armed(read, step)}
+    return audit_run(run_of(plan, staged), plan.steps, read.facts, armed_before)

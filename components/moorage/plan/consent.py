@@ -1,0 +1,115 @@
+"""From the audit's harms to the plan: a row for each, and a refusal unless it is allowed."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from moorage.base.findings import Allowed, AllowList, Finding, Findings, Risk
+from moorage.base.problems import Place, Problem, warning
+from moorage.model.stack import Stack
+from moorage.plan.audit.audit import Audit
+from moorage.plan.audit.needs import is_evacuation_stop
+from moorage.plan.workloads.harms import EvacuationChoice, Harm
+from moorage.plan.workloads.record import Key
+from moorage.plan.workloads.steps import WORST_FIRST, Plan, Step
+
+
+def with_harms(stack: Stack, plan: Plan, audit: Audit, evacuation: EvacuationChoice) -> Plan:
+    """Put each harm into the verdict of the step that causes it, and into the findings."""
+    by_cause: dict[Key, list[Harm]] = defaultdict(list)
+    for harm in audit.harms:
+        by_cause[harm.causes[-1]].append(harm)
+    steps = tuple(_raised(step, by_cause[step.cluster, step.ref]) for step in plan.steps)
+    findings = Findings.of(
+        plan.findings, evacuation.findings, judge_harms(stack, plan, audit, evacuation)
+    )
+    return replace(
+        plan,
+        steps=steps,
+        findings=Findings.of(findings, _unused_workload_entries(stack, findings)),
+        emptied_services=audit.emptied_services,
+        evacuation=evacuation,
+    )
+
+
+def judge_harms(
+    stack: Stack, plan: Plan, audit: Audit, evacuation: EvacuationChoice
+) -> Iterator[Finding]:
+    """Refuse each harm that has no consent, and warn of each Service that is cut off."""
+    steps = {(step.cluster, step.ref): step for step in plan.steps}
+    for harm in (*audit.harms, *audit.armed):
+        is_let_stop = evacuated_cause(harm, steps) in evacuation.allowed_to_stop
+        if harm.has_consent or is_let_stop:
+            continue
+        cause = steps[harm.causes[-1]]
+        problem = Problem(harm.code, str(harm.ref), _place(stack, cause), harm.message, harm.fix)
+        allow = _allow_list(stack, cause)
+        risk: Risk = "data-loss" if harm.kind == "data" else "outage"
+        yield allow.judge(risk, harm.change, problem) if allow else problem
+    for harm in audit.cut_off:
+        yield warning(harm.code, str(harm.ref), _place(stack, steps[harm.causes[-1]]), harm.message)
+
+
+def evacuated_cause(harm: Harm, steps: Mapping[Key, Step]) -> str | None:
+    """Name the evacuated cluster whose stopping pods cause a harm, if there is one."""
+    # An edit of its content can do harm in an evacuated copy too, and is judged as any other.
+    if harm.kind == "pods":
+        return None
+    return next((key[0] for key in harm.causes if is_evacuation_stop(steps[key])), None)
+
+
+def unused_cluster_entries(stack: Stack, findings: Findings) -> Iterator[Problem]:
+    """Warn of the entries in clusters' `allow` lists that this run does not need."""
+    for name in stack.clusters:
+        for index, entry in _unused(stack.cluster_allow(name), findings):
+            yield _unused_warning(name, entry, stack.at("clusters", name, "allow", index))
+
+
+def _unused_workload_entries(stack: Stack, findings: Findings) -> Iterator[Problem]:
+    for key, workload in stack.workloads.items():
+        for index, entry in _unused(workload.allow, findings):
+            yield _unused_warning(key, entry, workload.entry.at("allow", index))
+
+
+def _unused(allow: AllowList, findings: Findings) -> Iterator[tuple[int, str]]:
+    for index, entry in enumerate(allow.words):
+        if Allowed(allow.owner, entry) not in findings.items:
+            yield index, entry
+
+
+def _unused_warning(subject: str, entry: str, place: Place) -> Problem:
+    message = f"The `allow` entry {entry} matches no change in this run."
+    return warning("unused-allow", subject, place, message, "Remove it.")
+
+
+def _raised(step: Step, harms: list[Harm]) -> Step:
+    """Give a step the effect of the worst harm that it causes."""
+    if not harms:
+        return step
+    verdict = step.verdict
+    effect = min([verdict.effect, *(harm.effect for harm in harms)], key=WORST_FIRST.index)
+    reasons = [harm.reason for harm in harms]
+    if step.action in ("delete", "replace"):
+        reasons.insert(0, verdict.reason)
+    raised = replace(
+        verdict,
+        effect=effect,
+        reason="; ".join(dict.fromkeys(reasons)),
+        harms=tuple(harms),
+        effect_before_audit=verdict.effect,
+    )
+    return replace(step, verdict=raised)
+
+
+def _allow_list(stack: Stack, cause: Step) -> AllowList | None:
+    """The entry goes to the workload. Once that has left the files, it goes to the cluster."""
+    if workload := stack.workloads.get(cause.workload):
+        return workload.allow
+    return stack.cluster_allow(cause.cluster) if cause.cluster in stack.clusters else None
+
+
+def _place(stack: Stack, cause: Step) -> Place:
+    if cause.declared:
+        return cause.verdict.place or cause.declared.workload.entry.at()
+    workload = stack.workloads.get(cause.workload)
+    return workload.entry.at("manifests") if workload else stack.at("workloads")

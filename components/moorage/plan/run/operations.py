@@ -1,0 +1,236 @@
+"""The operations of a run. Each is complete, in every cluster, before the next one starts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from moorage.base.problems import Json
+from moorage.kube.objects import Ref
+from moorage.plan.stages.memory import Change
+from moorage.plan.stages.steps import Gate
+from moorage.plan.workloads.last_run import Barrier
+from moorage.plan.workloads.record import Key, Record
+from moorage.plan.workloads.steps import Plan, ReleaseStep, Step, Tracking, Write
+
+Placements = Mapping[Ref, Json]
+"""For each template, the spec of the policy that its binding has to follow."""
+
+
+@dataclass(frozen=True)
+class StoreIntent:
+    """Store what the run sets out to do, so that the next run can finish it or take it back."""
+
+    record: Record | None = field(repr=False)
+    change: Change | None = field(repr=False)
+    """None for a stack without stages."""
+    parked: Sequence[ReleaseStep]
+    """The Helm releases that need a resource which hands them back."""
+
+
+@dataclass(frozen=True)
+class TakeCensus:
+    """Count pods, claims and endpoints for the receipt."""
+
+
+@dataclass(frozen=True)
+class PassGate:
+    """Check that the clusters which have a change are ready, verified and soaked."""
+
+    gate: Gate
+
+
+@dataclass(frozen=True)
+class EnterStage:
+    """Note that these clusters now get the staged change."""
+
+    clusters: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ChangeAks:
+    """Make the staged changes of these clusters in Azure."""
+
+    clusters: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class CheckNewControlPlane:
+    """Send the dry runs that had to wait, if this run has only just installed Karmada."""
+
+    plan: Plan = field(repr=False)
+
+
+@dataclass(frozen=True)
+class RecheckReleases:
+    """Stop if Helm has touched one of these releases since the plan."""
+
+    releases: Sequence[ReleaseStep]
+
+
+@dataclass(frozen=True)
+class RecheckCopies:
+    """Stop if one of these copies has changed since the plan."""
+
+    steps: Sequence[Step]
+
+
+@dataclass(frozen=True)
+class Send:
+    """Send requests that moorage makes itself."""
+
+    writes: Sequence[Write]
+    steps: Sequence[Step] = field(repr=False)
+    """The steps of its wave, which say what Karmada makes of a template in each member."""
+
+
+@dataclass(frozen=True)
+class Register:
+    """Register resources with Pulumi, which imports, keeps or writes each."""
+
+    resources: Sequence[Tracking]
+    steps: Sequence[Step] = field(repr=False)
+    """The steps of its wave, which say what Karmada makes of a template in each member."""
+
+
+@dataclass(frozen=True)
+class RegisterBarrier:
+    """Register the resource that will stand between deleting templates and deleting policies."""
+
+    barrier: Barrier
+
+
+@dataclass(frozen=True)
+class ConfirmWrites:
+    """Stop unless the control plane holds what Pulumi was to write, as after `--exclude`."""
+
+    resources: Sequence[Tracking]
+
+
+@dataclass(frozen=True)
+class RestoreLabels:
+    """Put back a label over which Pulumi's provider writes its own name."""
+
+    steps: Sequence[Step]
+
+
+@dataclass(frozen=True)
+class Suspend:
+    """Make Karmada hold these clusters before it sees the new templates."""
+
+    holds: Mapping[Ref, Sequence[str]]
+
+
+@dataclass(frozen=True)
+class AwaitScheduling:
+    """Wait until Karmada has taken the leaving clusters out of these objects' bindings."""
+
+    placements: Placements = field(repr=False)
+
+
+@dataclass(frozen=True)
+class AwaitLettingGo:
+    """Wait until Karmada no longer manages these copies."""
+
+    steps: Sequence[Step]
+
+
+@dataclass(frozen=True)
+class AwaitDelivery:
+    """Wait until these copies have their new content. They keep their old size for now."""
+
+    steps: Sequence[Step]
+    placements: Placements = field(repr=False)
+
+
+@dataclass(frozen=True)
+class AwaitRollout:
+    """Wait until these copies are as planned, and ready where their step says so."""
+
+    steps: Sequence[Step]
+    placements: Placements = field(repr=False)
+
+
+@dataclass(frozen=True)
+class RemoveStackMarks:
+    """Take the stack's name off the copies that it lets go."""
+
+    steps: Sequence[Step]
+    stack: str
+
+
+@dataclass(frozen=True)
+class ParkReleases:
+    """Hide these releases from Helm."""
+
+    releases: Sequence[ReleaseStep]
+    stack: str
+
+
+@dataclass(frozen=True)
+class RevertCopies:
+    """Patch managed copies back to what they were before a change that has failed."""
+
+    patches: Mapping[Key, Sequence[Json]] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class CheckReceipt:
+    """Count again, and fail the run for a harm that the verdict did not announce."""
+
+
+@dataclass(frozen=True)
+class StoreFinish:
+    """Store that the run has seen everything through."""
+
+    run_number: int | None
+    """None if there is no record."""
+    parked: Sequence[ReleaseStep]
+    """The releases whose charts and values now count as applied."""
+
+
+@dataclass(frozen=True)
+class DeleteUnregistered:
+    """Pulumi drops the resources that were not registered. The engine does this by itself."""
+
+    steps: Sequence[Step]
+    """The copies that are deleted, unless an earlier operation has done so."""
+
+
+InClusters = (
+    PassGate
+    | EnterStage
+    | CheckNewControlPlane
+    | RecheckReleases
+    | RecheckCopies
+    | Send
+    | ConfirmWrites
+    | RestoreLabels
+    | Suspend
+    | AwaitScheduling
+    | AwaitLettingGo
+    | AwaitDelivery
+    | AwaitRollout
+    | RemoveStackMarks
+    | ParkReleases
+    | RevertCopies
+)
+"""The operations that moorage carries out by itself, without Pulumi."""
+Operation = (
+    InClusters
+    | StoreIntent
+    | TakeCensus
+    | ChangeAks
+    | Register
+    | RegisterBarrier
+    | CheckReceipt
+    | StoreFinish
+    | DeleteUnregistered
+)
+
+
+@dataclass(frozen=True)
+class Run:
+    """All that a run does to workloads."""
+
+    operations: Sequence[Operation]
+    undo: Sequence[InClusters] = ()
+    """What it does instead of the rest if a change under `onFailure: revert` fails."""

@@ -1,0 +1,130 @@
+"""Turn a plan into its operations. This is the one place that says in which order a run goes."""
+
+from collections.abc import Iterator
+
+from moorage.kube import marks
+from moorage.kube.objects import labels
+from moorage.plan.resource_names import CONTROL_PLANE
+from moorage.plan.run import operations as op
+from moorage.plan.run.operations import Operation, Run
+from moorage.plan.stages.steps import StagedRun, Undo, Wave
+from moorage.plan.workloads.steps import WRITING, Phase, Plan, ReleaseStep, Step
+
+
+def run_of(plan: Plan, staged: StagedRun | None = None) -> Run:
+    """List the operations of a run. With stages, `plan` is all of its waves as one plan."""
+    undo = _undo(staged.undo) if staged and staged.undo else ()
+    return Run(tuple(_operations(plan, staged)), tuple(undo))
+
+
+def _undo(undo: Undo) -> Iterator[op.InClusters]:
+    yield op.RevertCopies(undo.patches)
+    for operation in _phases(undo.plan):
+        assert isinstance(operation, op.InClusters), "Pulumi writes a resource only once in a run"
+        yield operation
+
+
+def _operations(plan: Plan, staged: StagedRun | None) -> Iterator[Operation]:
+    record = plan.record
+    parked = [release for release in plan.releases if release.action != "hand back"]
+    yield op.StoreIntent(
+        record=record if record.copies or record.writes else None,
+        change=staged.change if staged else None,
+        parked=parked,
+    )
+    yield op.TakeCensus()
+    # A stack without stages is one wave without gates.
+    for wave in staged.waves if staged else [Wave(gates=(), plan=plan)]:
+        yield from _wave(wave)
+    if staged and staged.late:
+        yield op.Register(staged.late, steps=())
+    yield op.CheckReceipt()
+    yield op.StoreFinish(record.run if record.run and record.copies else None, parked)
+    yield op.DeleteUnregistered([step for step in plan.steps if step.action == "delete"])
+
+
+def _wave(wave: Wave) -> Iterator[Operation]:
+    for gate in wave.gates:
+        yield op.PassGate(gate)
+    if wave.clusters:
+        yield op.EnterStage(wave.clusters)
+        yield op.ChangeAks(wave.clusters)
+    if wave.plan:
+        yield from _phases(wave.plan)
+
+
+def _phases(plan: Plan) -> Iterator[Operation]:
+    for phase in Phase:
+        yield from _checks_before(plan, phase)
+        yield from _writes(plan, phase)
+        yield from _waits_after(plan, phase)
+    yield op.RemoveStackMarks(plan.steps, plan.record.stack)
+    if releases := _to_park(plan):
+        yield op.ParkReleases(releases, plan.record.stack)
+
+
+def _checks_before(plan: Plan, phase: Phase) -> Iterator[Operation]:
+    steps = _awaited(plan, phase)
+    if phase == Phase.POLICIES and plan.barrier:
+        yield op.CheckNewControlPlane(plan)
+    if phase == Phase.POLICIES and (releases := _to_park(plan)):
+        yield op.RecheckReleases(releases)
+    if phase == Phase.SHRINKING:
+        leaving = {step.ref for step in plan.steps if step.phase == Phase.LEAVING}
+        if placements := {ref: spec for ref, spec in plan.placements.items() if ref in leaving}:
+            yield op.AwaitScheduling(placements)
+    if phase == Phase.LEAVING and steps:
+        yield op.AwaitLettingGo(steps)
+    if overwritten := [step for step in steps if _could_overwrite(step)]:
+        yield op.RecheckCopies(overwritten)
+
+
+def _writes(plan: Plan, phase: Phase) -> Iterator[Operation]:
+    if writes := [write for write in plan.writes if write.phase == phase]:
+        yield op.Send(writes, plan.steps)
+    resources = [resource for resource in plan.resources if resource.phase == phase]
+    if resources:
+        yield op.Register(resources, plan.steps)
+    # Pulumi's writes in a member are awaited. Nothing else would notice one that is missing here.
+    in_plane = [
+        resource
+        for resource in resources
+        if resource.cluster == CONTROL_PLANE and resource.how == "write" and not resource.absent
+    ]
+    if in_plane:
+        yield op.ConfirmWrites(in_plane)
+    if phase == Phase.POLICIES and plan.barrier:
+        yield op.RegisterBarrier(plan.barrier)
+
+
+def _waits_after(plan: Plan, phase: Phase) -> Iterator[Operation]:
+    steps = _awaited(plan, phase)
+    if managed := [step for step in steps if step.mode == "managed"]:
+        yield op.RestoreLabels(managed)
+    if phase == Phase.POLICIES and (holds := plan.holds_before_writing):
+        yield op.Suspend(holds)
+    if phase == Phase.PODS:
+        shrinking = [step for step in _awaited(plan, Phase.SHRINKING) if step.revision]
+        if shrinking:
+            yield op.AwaitDelivery(shrinking, plan.placements)
+    if steps:
+        yield op.AwaitRollout(steps, plan.placements)
+
+
+def _awaited(plan: Plan, phase: Phase) -> list[Step]:
+    return [step for step in plan.steps if step.phase == phase and step.awaited]
+
+
+def _to_park(plan: Plan) -> list[ReleaseStep]:
+    return [release for release in plan.releases if release.action == "park"]
+
+
+def _could_overwrite(step: Step) -> bool:
+    """Tell whether a step's write would undo an edit that somebody made since the plan."""
+    if step.action not in (*WRITING, "take over"):
+        return False
+    if step.mode != "federated":
+        return True
+    # Karmada undoes any edit of a copy that it writes already.
+    is_karmadas = step.live is None or marks.KARMADA_MANAGED in labels(step.live)
+    return not (is_karmadas or step.phase == Phase.SHRINKING)

@@ -1,0 +1,66 @@
+"""Gather what the clusters and the record say about an object's replicas."""
+
+from collections.abc import Collection, Mapping
+
+from moorage.base.problems import Json
+from moorage.kube.objects import Ref, dig, maps_at, replicas
+from moorage.model.counts import Running
+from moorage.model.division import Shares
+from moorage.model.policies.generated import propagation_policy
+from moorage.model.rendering import answers
+from moorage.model.stack import Declared
+from moorage.plan.resource_names import CONTROL_PLANE
+from moorage.plan.workloads.facts import Facts
+from moorage.plan.workloads.record import RecordedCopy
+
+
+def running_state(
+    declared: Declared,
+    facts: Facts,
+    recorded: Mapping[str, RecordedCopy],
+    keeps_running: Collection[str],
+) -> Running:
+    """Gather what `decide_counts` needs. `recorded` has the copies as the last run meant them."""
+    live = live_counts(declared, facts)
+    written = {name: copy for name, copy in recorded.items() if not (copy.held or copy.departure)}
+    applied = {name: replicas(copy.body) or 0 for name, copy in written.items()}
+    left_a_tie = any(copy.counts for copy in written.values())
+    template = facts.live(CONTROL_PLANE, declared.ref)
+    has_tie = template is not None and len(answers(declared)) > 1
+    return Running(
+        live=live,
+        applied=applied if applied and not left_a_tie else None,
+        applied_covers=next((tuple(copy.covers) for copy in written.values()), ()),
+        keeps_running={
+            name: _count_to_keep(live[name], written.get(name))
+            for name in keeps_running
+            if name in live
+        },
+        template_uid=dig(template, "metadata", "uid"),
+        policy_weights=_policy_weights(declared, facts) if has_tie else {},
+    )
+
+
+def live_counts(declared: Declared, facts: Facts) -> Shares:
+    """Return an object's replicas in each of its clusters that has any."""
+    lives = {name: facts.live(name, declared.ref) for name in declared.variants}
+    return {name: count for name, live in lives.items() if live and (count := replicas(live))}
+
+
+def _count_to_keep(live_count: int, recorded: RecordedCopy | None) -> int:
+    """A count that was set by hand is drift, and must not pass for the files'."""
+    if recorded is None or live_count in recorded.counts:
+        return live_count
+    # With 0 on record, a run set out to stop these pods and did not get to it.
+    return replicas(recorded.body) or live_count
+
+
+def _policy_weights(declared: Declared, facts: Facts) -> Shares:
+    if declared.policy:
+        return {}
+    policy: Json | None = facts.live(CONTROL_PLANE, Ref.of(propagation_policy(declared)))
+    path = ("spec", "placement", "replicaScheduling", "weightPreference", "staticWeightList")
+    return {
+        dig(rule, "targetCluster", "clusterNames", 0): rule["weight"]
+        for rule in maps_at(policy, *path)
+    }
