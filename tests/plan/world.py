@@ -18,6 +18,7 @@ from moorage.kube.objects import (
     replicas,
     with_metadata,
     with_replicas,
+    with_replicas_of,
 )
 from moorage.kube.patching import merge
 from moorage.plan import resource_names as names
@@ -32,7 +33,15 @@ from sandbox.karmada.standin.placement import divide
 from sandbox.karmada.standin.selectors import specificity
 from tests.plan.bench import Bench, running
 
-KINDS = ("Deployment", "ConfigMap", "PersistentVolumeClaim")
+KINDS = (
+    "Deployment",
+    "StatefulSet",
+    "HorizontalPodAutoscaler",
+    "Service",
+    "Ingress",
+    "ConfigMap",
+    "PersistentVolumeClaim",
+)
 # These look, or write what the model does not have: Azure, Helm's records, and marks.
 NOT_MODELLED = (
     op.TakeCensus,
@@ -76,6 +85,10 @@ class World(Bench):
 
     def edit_by_hand(self, cluster, body):
         self.store(cluster, body)
+        self._deliver()
+
+    def delete_by_hand(self, cluster, ref):
+        self.remove(cluster, ref)
         self._deliver()
 
     def up(self, fails=lambda number, target: False, lags=False):
@@ -230,7 +243,9 @@ class World(Bench):
             if binding := self.live[CONTROL_PLANE].get(binding_of(ref)):
                 yield CONTROL_PLANE, binding_of(ref)
                 both = sorted({*held, *_held(binding)})
-                binding["spec"]["suspension"] = {"dispatchingOnClusters": {"clusterNames": both}}
+                suspension = {"dispatchingOnClusters": {"clusterNames": both}}
+                spec = binding["spec"] | {"suspension": suspension}
+                self.put(CONTROL_PLANE, binding | {"spec": spec})
                 self._catch_up()
 
     def _wait(self, steps, placements):
@@ -320,13 +335,19 @@ class World(Bench):
                 # Its last write ignores a hold, unless the template's `Preserve` came first.
                 last = copied(live if held and ref not in plane else body)
                 labels(last).pop(marks.KARMADA_MANAGED, None)
-                self.store(cluster, last)
+                self._write_as_karmada(cluster, last)
         self._deliver()
 
     def _deliver(self):
         for (cluster, _), (body, held) in self.works.items():
             if not held:
-                self.store(cluster, with_metadata(body, labels={marks.KARMADA_MANAGED: "true"}))
+                marked = with_metadata(body, labels={marks.KARMADA_MANAGED: "true"})
+                self._write_as_karmada(cluster, marked)
+
+    def _write_as_karmada(self, cluster, body):
+        live = self.live[cluster].get(Ref.of(body))
+        keeps_the_count = live and marks.RETAIN_REPLICAS in labels(body)
+        self.store(cluster, with_replicas_of(body, live) if keeps_the_count else body)
 
     def contents(self):
         """What each member holds, with its UID."""

@@ -1,0 +1,95 @@
+"""What has to be true of every run, whatever its files say."""
+
+from dataclasses import dataclass
+
+from moorage.plan.workloads.steps import Plan
+from moorage.reports.rows import rows_of
+from tests.fleets.files import Files
+from tests.fleets.oracle import Harm, Moment
+
+_WRITING_ACTIONS = ("create", "update", "replace", "drain", "delete")
+_ACCEPTS_AN_OUTAGE = {"outage", "replace"}
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run that was not refused, and what the simulated clusters went through in it."""
+
+    files: Files
+    plan: Plan
+    outcome: str
+    moments: list[Moment]
+    harms: list[Harm]
+    written: set
+    allow_entries: dict
+    """Those that were in the files, by the workload or the cluster that had them."""
+    deleted_by_name: list
+    """The workloads, as last applied, whose objects may go because they left the files."""
+
+
+def check_that_harms_were_announced(run):
+    for harm in run.harms:
+        is_announced = any(_announces(announced, harm) for announced in run.plan.harms)
+        assert is_announced or _is_within_announced_gaps(run, harm), f"Not announced: {harm}"
+
+
+def _is_within_announced_gaps(run, harm):
+    """Say whether the fleet lacked pods only where the preview said that all would go down."""
+    gaps = [gap for gap in run.plan.harms if gap.kind == "pods" and gap.ref == harm.ref]
+    return harm.kind == "capacity" and {gap.cluster for gap in gaps} >= set(harm.short_of_pods)
+
+
+def _announces(announced, harm):
+    is_there = harm.cluster is None or announced.cluster == harm.cluster
+    if harm.kind == "addresses":
+        # A Service that goes down in a gap of its pods is listed with that gap.
+        is_that_kind = announced.kind in ("addresses", "pods")
+    else:
+        is_that_kind = announced.kind == harm.kind
+    return is_there and is_that_kind and harm.ref in (announced.ref, *announced.objects)
+
+
+def check_that_harms_had_consent(run):
+    for harm in run.harms:
+        has_consent = _is_allowed(run, harm) or _is_deleted_by_name(run, harm)
+        assert has_consent, f"Not refused: {harm}"
+
+
+def _is_allowed(run, harm):
+    # Each drawn object has its workload's name in its own.
+    owners = [workload.name for workload in run.files.workloads if workload.name in harm.ref.name]
+    owners += [f"moorage:clusters.{harm.cluster}"] if harm.cluster else []
+    if harm.cluster is None:
+        owners += [f"moorage:clusters.{name}" for name in run.files.evacuated]
+    risks = {
+        entry.partition(":")[0] for owner in owners for entry in run.allow_entries.get(owner, ())
+    }
+    return bool(risks & ({"data-loss"} if harm.kind == "data" else _ACCEPTS_AN_OUTAGE))
+
+
+def _is_deleted_by_name(run, harm):
+    for workload in run.deleted_by_name:
+        if workload.name not in harm.ref.name:
+            continue
+        if harm.kind == "data" and workload.delete_data and harm.what == "was deleted":
+            return True
+        is_gone = (harm.cluster, harm.ref) not in run.moments[-1].services
+        if harm.kind == "addresses" and (is_gone or run.outcome == "failed"):
+            return workload.declares_service
+    return False
+
+
+def check_that_writes_have_rows(run):
+    rows = rows_of(run.plan, effects=())
+    with_row = {(row.cluster, row.subject) for row in rows if row.action in _WRITING_ACTIONS}
+    for cluster, ref in run.written:
+        assert (cluster, str(ref)) in with_row, f"No row for the write to {ref} in {cluster}"
+
+
+def check_that_no_healthy_cluster_shrank(run):
+    before = run.moments[0]
+    for moment in run.moments:
+        for (cluster, ref), replicas in before.replicas.items():
+            has_shrunk = moment.replicas[cluster, ref] < replicas
+            is_healthy = cluster not in run.files.evacuated
+            assert not (has_shrunk and is_healthy), f"The evacuation shrank {ref} in {cluster}"

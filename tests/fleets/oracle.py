@@ -1,0 +1,253 @@
+"""Watch the simulated clusters through one run, and say which harms happened.
+
+pods       an object has no ready pod in a cluster where it is to keep running
+data       a claim goes, or pods that move or get other volumes leave one behind
+addresses  a Service loses its endpoints or its outside address, while it is exposed or its pods run
+capacity   the fleet has fewer ready pods than before and after, beyond what a rolling update allows
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from moorage.kube.objects import Ref
+from tests.fleets.cluster import CLAIM, CONTROLLERS, rolling_limits
+from tests.fleets.files import CLUSTERS, Files
+
+_ADDRESSES_BY_TYPE = {"NodePort": {"node port"}, "LoadBalancer": {"node port", "load balancer"}}
+
+
+@dataclass(frozen=True)
+class Harm:
+    kind: str
+    cluster: str | None
+    """None for capacity, which is the fleet's."""
+    ref: Ref
+    """The claim, the Service or the controller."""
+    what: str
+    short_of_pods: tuple[str, ...] = ()
+    """For capacity, the clusters that had fewer ready pods than before."""
+
+    def __str__(self):
+        return f"{self.kind}: {self.ref} in {self.cluster or 'the fleet'} {self.what}"
+
+
+@dataclass(frozen=True)
+class ServiceState:
+    served_by: Ref | None
+    addresses: frozenset
+
+
+@dataclass(frozen=True)
+class Moment:
+    """The state of the clusters. Each key is a cluster's name and an object."""
+
+    ready: Counter = field(default_factory=Counter)
+    replicas: Counter = field(default_factory=Counter)
+    may_be_down: Counter = field(default_factory=Counter)
+    """What the rolling updates that are under way may take away."""
+    services: dict = field(default_factory=dict)
+    claim_uids: dict = field(default_factory=dict)
+    claim_users: dict = field(default_factory=dict)
+
+
+def look_at(clusters):
+    moment = Moment()
+    for cluster in clusters:
+        _note_pods(moment, cluster)
+        _note_objects(moment, cluster)
+    return moment
+
+
+def _note_pods(moment, cluster):
+    for pod in cluster.pods:
+        if pod.is_ready:
+            moment.ready[cluster.name, pod.made_by] += 1
+            for claim in pod.claims:
+                moment.claim_users[cluster.name, claim] = pod.made_by
+
+
+def _note_objects(moment, cluster):
+    for ref, body in cluster.objects.items():
+        if ref.kind in CONTROLLERS:
+            moment.replicas[cluster.name, ref] = body["spec"]["replicas"]
+            if ref in cluster.rolling:
+                moment.may_be_down[cluster.name, ref] = rolling_limits(body)[1]
+        elif ref.kind == CLAIM:
+            moment.claim_uids[cluster.name, ref] = body["metadata"]["uid"]
+        elif ref.kind == "Service":
+            endpoints = cluster.endpoints(body)
+            served_by = endpoints[0].made_by if endpoints else None
+            addresses = _outside_addresses(cluster, ref, body)
+            moment.services[cluster.name, ref] = ServiceState(served_by, addresses)
+
+
+def _outside_addresses(cluster, ref, service):
+    addresses = set(_ADDRESSES_BY_TYPE.get(service["spec"]["type"], ()))
+    # Each drawn Ingress has the name of the Service to which it leads.
+    if Ref.named("Ingress", ref.namespace, ref.name) in cluster.objects:
+        addresses.add("ingress")
+    return frozenset(addresses)
+
+
+@dataclass(frozen=True)
+class Oracle:
+    files: Files
+    moments: list[Moment]
+    """From before the run until all pods have settled."""
+    is_finished: bool
+    last_finished: Moment
+    """The end of the last run that finished. A move that was cut short started from there."""
+    last_finished_files: Files
+
+    @property
+    def readable(self):
+        return [cluster for cluster in CLUSTERS if cluster not in self.files.skipped]
+
+    @property
+    def before(self):
+        return self.moments[0]
+
+    @property
+    def after(self):
+        return self.moments[-1]
+
+    def harms(self):
+        gaps = list(self._gaps())
+        harms = [*gaps, *self._deleted_claims(), *self._disks_left_behind()]
+        harms += self._dead_addresses()
+        for workload in self.files.declared:
+            harms += self._lost_capacity(workload, gaps)
+        return harms
+
+    def _workload(self, ref):
+        return next((workload for workload in self.files.declared if workload.ref == ref), None)
+
+    def _is_to_keep_running(self, cluster, ref):
+        workload = self._workload(ref)
+        counts = [division.get(cluster) for division in workload.divisions()] if workload else [0]
+        if self.after.replicas[cluster, ref]:
+            # A run that failed may not have got to stopping them.
+            return self.is_finished or any(counts) or bool(self.files.evacuated)
+        return all(counts) and cluster not in self.files.evacuated
+
+    def _gaps(self):
+        for cluster, ref in self.before.ready:
+            has_gap = any(not moment.ready[cluster, ref] for moment in self.moments)
+            if has_gap and self._is_to_keep_running(cluster, ref):
+                yield Harm("pods", cluster, ref, "had no ready pod")
+
+    def _deleted_claims(self):
+        for key, uid in self.before.claim_uids.items():
+            if self.after.claim_uids.get(key) != uid:
+                yield Harm("data", *key, "was deleted")
+
+    def _disks_left_behind(self):
+        for (cluster, claim), ref in self.before.claim_users.items():
+            still_exists = (cluster, claim) in self.after.claim_uids
+            if not still_exists or (cluster, claim) in self.after.claim_users:
+                continue
+            if self._got_other_volumes(cluster, ref):
+                yield Harm("data", cluster, claim, "was left for another volume")
+            elif self._moved_away(cluster, ref):
+                yield Harm("data", cluster, claim, "was left for another cluster")
+
+    def _got_other_volumes(self, cluster, ref):
+        new_claims = self.after.claim_users.keys() - self.before.claim_users.keys()
+        took_another = any(
+            key[0] == cluster and self.after.claim_users[key] == ref for key in new_claims
+        )
+        runs_without = self.after.ready[cluster, ref] and not any(
+            key[0] == cluster and user == ref for key, user in self.after.claim_users.items()
+        )
+        # A pod that waits for a broken image still has its disk.
+        is_settled = self.after.ready[cluster, ref] == self.after.replicas[cluster, ref]
+        return is_settled and (took_another or runs_without)
+
+    def _moved_away(self, cluster, ref):
+        starts = (self.before, self.last_finished)
+        shrank = all(self.after.replicas[cluster, ref] < s.replicas[cluster, ref] for s in starts)
+        elsewhere = [key for key in self.after.replicas if key[1] == ref and key[0] != cluster]
+        return shrank and any(
+            self.after.replicas[key] > self.last_finished.replicas[key] for key in elsewhere
+        )
+
+    def _dead_addresses(self):
+        for (cluster, ref), before in self.before.services.items():
+            if before.served_by and (what := self._what_befell(cluster, ref, before)):
+                yield Harm("addresses", cluster, ref, what)
+
+    def _what_befell(self, cluster, ref, before):
+        pods_are_to_stay = self._is_to_keep_running(cluster, before.served_by)
+        for moment in self.moments:
+            now = moment.services.get((cluster, ref), ServiceState(None, frozenset()))
+            if lost := before.addresses - now.addresses:
+                return f"lost its {' and '.join(sorted(lost))}"
+            if now.served_by:
+                continue
+            if before.addresses:
+                return "was exposed, and had no endpoints"
+            if pods_are_to_stay and moment.ready[cluster, before.served_by]:
+                return "had no endpoints while its pods ran"
+        return None
+
+    def _lost_capacity(self, workload, gaps):
+        ref = workload.ref
+        ready_before = self._in_the_fleet(self.before.ready, ref)
+        ready_after = self._in_the_fleet(self.after.ready, ref) if self.is_finished else 0
+        floor = min(ready_before, max(ready_after, self._pods_to_keep(workload)))
+        # What a gap takes is a harm already, and is not counted twice.
+        with_gap = {gap.cluster for gap in gaps if gap.ref == ref}.intersection(self.readable)
+        floor -= sum(self.before.ready[cluster, ref] for cluster in with_gap)
+        may_have_none = with_gap or not ready_before or self._is_stopped(workload)
+        for moment in self.moments:
+            ready = self._in_the_fleet(moment.ready, ref)
+            is_too_low = ready < floor - self._in_the_fleet(moment.may_be_down, ref)
+            if is_too_low or not (ready or may_have_none):
+                what = f"fell from {ready_before} ready pods to {ready}"
+                return [Harm("capacity", None, ref, what, self._short_of_pods(moment, ref))]
+        return []
+
+    def _in_the_fleet(self, counts, ref):
+        return sum(counts[cluster, ref] for cluster in self.readable)
+
+    def _short_of_pods(self, moment, ref):
+        return tuple(
+            cluster
+            for cluster in self.readable
+            if moment.ready[cluster, ref] < self.before.ready[cluster, ref]
+        )
+
+    def _pods_to_keep(self, workload):
+        """Count the pods that the files want in the clusters that can be read."""
+        wanted = self._pods_in(self.files, workload.name)
+        if not self.files.skipped:
+            return wanted
+        # A skipped cluster's pods are no successors, so only a lower total lets others stop.
+        given_up = max(0, self._pods_in(self.last_finished_files, workload.name) - wanted)
+        return min(wanted, self._in_the_fleet(self.last_finished.replicas, workload.ref) - given_up)
+
+    def _pods_in(self, files, name):
+        """Count the pods that these files want, also in copies that are gone or held."""
+        workload = files.named(name)
+        if workload.is_divided:
+            return workload.replicas
+        (counts,) = workload.divisions()
+        total = 0
+        for cluster in counts.keys() - files.evacuated:
+            if not workload.bounds:
+                total += counts[cluster]
+            elif (cluster, workload.ref) in self.before.replicas:
+                total += min(self.before.replicas[cluster, workload.ref], workload.bounds[1])
+            else:
+                total += min(counts[cluster], workload.bounds[0])
+        return total
+
+    def _is_stopped(self, workload):
+        """Say whether the files give 0 to a copy that ran."""
+        if workload.is_divided:
+            return workload.replicas == 0
+        (counts,) = workload.divisions()
+        return any(
+            count == 0 and self.before.ready[cluster, workload.ref]
+            for cluster, count in counts.items()
+        )

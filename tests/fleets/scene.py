@@ -1,0 +1,106 @@
+"""A running fleet under moorage, in which every run is checked against the simulated clusters."""
+
+from tests.fleets import checks
+from tests.fleets.oracle import Oracle
+from tests.fleets.simulated_world import SimulatedWorld
+from tests.support.projects import allow_offered, words_in
+
+
+class Scene:
+    def __init__(self, files, choose_division=lambda divisions: divisions[0]):
+        """Start the workloads as the files have them. No run has adopted them yet."""
+        self.world = SimulatedWorld()
+        for workload in files.workloads:
+            self.world.start(workload, choose_division(workload.divisions()))
+        self.files = files
+        """The files of the last run that was not refused."""
+        self.is_applied = False
+        """Whether that run finished."""
+        self.plan = None
+        self.run = None
+        self.story = []
+        self._last_finished = self.world.look()
+        self._last_finished_files = files
+        self._applied_workloads = {}
+        """For each name, the versions that may be the last applied one."""
+
+    def adopt(self):
+        """Make the first run. It needs an `allow` entry only to arm a deletion."""
+        running = {(name, ref) for name, live in self.world.live.items() for ref in live}
+        assert self.up(self.files, accepts=True) == "green", self.plan.findings.refusals
+        assert not self.plan.harms, "The adoption announced a harm"
+        assert not self.run.written & running, "The adoption changed something"
+        return self
+
+    def up(self, files, accepts=False, failing_write=None, lags=False):
+        """Run these files, and return "refused", "failed" or "green".
+
+        With `accepts`, the `allow` entries that the preview offers are added first.
+        """
+        self.story.append(f"up: {accepts=}, {failing_write=}, {lags=}")
+        self.world.write_files(files)
+        self.plan = self.world.plan()
+        self.run = None
+        allow_entries = self._accept_what_is_offered() if accepts else {}
+        if refusals := self.plan.findings.refusals:
+            self.story.append(f"  refused: {', '.join(sorted({p.code for p in refusals}))}")
+            return "refused"
+        outcome, moments = self.world.carry_out(self.plan, failing_write, lags)
+        harms = Oracle(
+            files=files,
+            moments=moments,
+            is_finished=outcome == "green",
+            last_finished=self._last_finished,
+            last_finished_files=self._last_finished_files,
+        ).harms()
+        self.story += [f"  {outcome}", *(f"  happened: {harm}" for harm in harms)]
+        self.run = checks.Run(
+            files=files,
+            plan=self.plan,
+            outcome=outcome,
+            moments=moments,
+            harms=harms,
+            written=self.world.written,
+            allow_entries=allow_entries,
+            deleted_by_name=self._deleted_by_name(files),
+        )
+        checks.check_that_harms_were_announced(self.run)
+        checks.check_that_harms_had_consent(self.run)
+        checks.check_that_writes_have_rows(self.run)
+        self._remember(self.run)
+        return outcome
+
+    def _accept_what_is_offered(self):
+        """Add the offered entries, also those that only show once others have been added."""
+        accepted = ""
+        for _ in range(3):
+            findings = self.plan.findings
+            offers = [problem.fix for problem in findings.refusals]
+            offers += [p.fix for p in findings.warnings if "moorage:clusters." in p.fix]
+            with_new_offers = "\n".join([accepted, *offers])
+            if words_in(with_new_offers) == words_in(accepted):
+                break
+            accepted = with_new_offers
+            allow_offered(accepted, self.world.workloads, self.world.clusters)
+            self.plan = self.world.plan()
+        if words_in(accepted):
+            self.story.append(f"  allowed: {words_in(accepted)}")
+        return words_in(accepted)
+
+    def _deleted_by_name(self, files):
+        return [
+            applied
+            for workload in files.workloads
+            for applied in self._applied_workloads.get(workload.name, ())
+            if applied.deletion_policy == "delete" and not workload.is_declared
+        ]
+
+    def _remember(self, run):
+        self.files = run.files
+        self.is_applied = run.outcome == "green"
+        if self.is_applied:
+            self._last_finished = run.moments[-1]
+            self._last_finished_files = run.files
+            self._applied_workloads = {}
+        for workload in run.files.declared:
+            self._applied_workloads.setdefault(workload.name, []).append(workload)

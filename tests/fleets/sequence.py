@@ -1,0 +1,144 @@
+"""A drawn fleet, and a drawn sequence of edits, evacuations, returns, hand edits and failures."""
+
+import random
+from collections import Counter
+from dataclasses import replace
+
+from tests.fleets import checks
+from tests.fleets.drawing import draw_edit, draw_files
+from tests.fleets.files import CLUSTERS
+from tests.fleets.scene import Scene
+from tests.support.objects import changed
+
+_EVENTS_IN_A_SEQUENCE = 5
+
+
+class Sequence:
+    def __init__(self, seed):
+        self.seed = seed
+        self.draw = random.Random(seed)
+        self.scene = Scene(draw_files(self.draw), self.draw.choice)
+        self.earlier_files = [self.scene.files]
+        self.tally = Counter()
+
+    def play(self):
+        """Return how often each outcome and each kind of harm came about."""
+        try:
+            self._adopt()
+            for _ in range(_EVENTS_IN_A_SEQUENCE):
+                self._draw_event()()
+        except Exception as error:
+            error.add_note("\n".join([f"FLEET_SEED={self.seed}", *self.scene.story]))
+            raise
+        return self.tally
+
+    def _adopt(self):
+        self.scene.story += map(repr, self.scene.files.workloads)
+        self.scene.adopt()
+
+    def _draw_event(self):
+        files = self.scene.files
+        weights = {
+            self._edit: 12,
+            self._revert: 1,
+            self._retry: 0 if self.scene.is_applied else 8,
+            self._evacuate: 1 if files.evacuated else 4,
+            self._skip: 0.5,
+            self._bring_back: 7 if files.evacuated | files.skipped else 0,
+            self._edit_by_hand: 2,
+        }
+        (event,) = self.draw.choices(list(weights), list(weights.values()))
+        return event
+
+    def _edit(self):
+        self._up(draw_edit(self.draw, self.scene.files))
+
+    def _revert(self):
+        self._up(self.draw.choice(self.earlier_files[-3:]))
+
+    def _retry(self):
+        self._up(self.scene.files)
+
+    def _skip(self):
+        self._up(replace(self.scene.files, skipped=frozenset({self.draw.choice(CLUSTERS)})))
+
+    def _evacuate(self):
+        scene = self.scene
+        healthy = [name for name in CLUSTERS if name not in scene.files.evacuated]
+        if len(healthy) == 1:
+            return
+        # After a failed run, the files hold an edit as well, which may be refused.
+        is_the_only_change = scene.is_applied
+        cluster = self.draw.choice([*healthy, *healthy[:2]])
+        self._up(scene.files.evacuating(cluster, skip=self.draw.random() < 0.4))
+        if is_the_only_change:
+            self.tally["evacuations"] += 1
+            refusals = scene.plan.findings.refusals
+            assert not refusals, f"The evacuation was refused: {refusals}"
+            checks.check_that_no_healthy_cluster_shrank(scene.run)
+
+    def _bring_back(self):
+        files = self.scene.files
+        cluster = self.draw.choice(sorted(files.evacuated | files.skipped))
+        if self.draw.random() < 0.25:
+            self._delete_by_hand(cluster, self.draw.choice(files.workloads).ref)
+        returned = files.returning(cluster)
+        is_too_early = self.draw.random() < 0.2
+        self._up(replace(returned, skipped=files.skipped) if is_too_early else returned)
+
+    def _edit_by_hand(self):
+        world = self.scene.world
+        workload = self.draw.choice(self.scene.files.workloads)
+        cluster = self.draw.choice(list(workload.weights))
+        if live := world.live[cluster].get(workload.ref):
+            action = self.draw.choice(("scale", "scale", "image", "delete"))
+            if action == "delete":
+                self._delete_by_hand(cluster, workload.ref)
+            elif action == "image":
+                self.scene.story.append(f"by hand: another image for {workload.ref} in {cluster}")
+                world.edit_by_hand(cluster, changed(live, image="app:by-hand"))
+            else:
+                count = self.draw.choice((0, 1, 4, 6))
+                self.scene.story.append(f"by hand: {workload.ref} in {cluster} scaled to {count}")
+                world.edit_by_hand(cluster, live | {"spec": live["spec"] | {"replicas": count}})
+            world.settle()
+        self.draw.choice((self._edit, self._edit, self._evacuate))()
+
+    def _delete_by_hand(self, cluster, ref):
+        self.scene.story.append(f"by hand: {ref} deleted from {cluster}")
+        self.scene.world.delete_by_hand(cluster, ref)
+
+    def _up(self, files):
+        self.scene.story += _differences(self.scene.files, files)
+        is_cut_short = self.draw.random() < 0.15
+        outcome = self.scene.up(
+            files,
+            accepts=self.draw.random() < 0.7,
+            failing_write=self.draw.randrange(24) if is_cut_short else None,
+            lags=self.draw.random() < 0.5,
+        )
+        if outcome != "refused":
+            self.earlier_files.append(files)
+        self._count(outcome)
+
+    def _count(self, outcome):
+        self.tally["runs"] += 1
+        self.tally[outcome] += 1
+        run = self.scene.run
+        if run is None:
+            return
+        self.tally.update(f"harms: {harm.kind}" for harm in run.harms)
+        # Only a run that was carried out shows whether it is harmless.
+        if outcome == "green" and run.written and not run.harms:
+            self.tally["harmless changes"] += 1
+            self.tally["harmless changes with a harm announced"] += bool(run.plan.harms)
+
+
+def _differences(old_files, new_files):
+    """Describe an edit of the files for the story."""
+    for old, new in zip(old_files.workloads, new_files.workloads, strict=True):
+        changes = {key: value for key, value in vars(new).items() if vars(old)[key] != value}
+        if changes:
+            yield f"edit {new.name}: {changes}"
+    if (old_files.evacuated, old_files.skipped) != (new_files.evacuated, new_files.skipped):
+        yield f"evacuated: {sorted(new_files.evacuated)}, skipped: {sorted(new_files.skipped)}"

@@ -1,0 +1,119 @@
+"""The model of Pulumi and Karmada, over simulated member clusters."""
+
+from moorage.base.document import Document
+from moorage.kube import marks
+from moorage.kube.objects import Ref, annotations, with_metadata, with_replicas
+from moorage.load.stack_reader import stack_from_arguments
+from moorage.plan.resource_names import CONTROL_PLANE
+from sandbox.api import new
+from tests.fleets.cluster import Cluster
+from tests.fleets.files import CLUSTERS, NAMESPACE
+from tests.fleets.oracle import look_at
+from tests.plan.world import Failed, World
+
+
+class SimulatedWorld(World):
+    def __init__(self):
+        super().__init__()
+        self.members = {name: Cluster(name, self.live[name], self._note) for name in CLUSTERS}
+        self.moments = None
+        """Each state that the clusters go through in a run. None outside a run."""
+        self.written = set()
+        """The copies whose content or count the last run changed."""
+        self._plan_to_run = None
+        self._state_after_catching_up = None
+        for name in CLUSTERS:
+            self.put(name, new("v1", "Namespace", NAMESPACE))
+            self.put(name, new("storage.k8s.io/v1", "StorageClass", "standard"))
+
+    def start(self, workload, counts):
+        """Let a workload run before moorage knows of it."""
+        for name, count in counts.items():
+            if workload.is_divided and not count:
+                continue
+            for body in workload.all_objects():
+                is_controller = Ref.of(body) == workload.ref
+                self.members[name].store(with_replicas(body, count) if is_controller else body)
+        self.settle()
+
+    def write_files(self, files):
+        """Replace the stack's files, which drops every `allow` entry."""
+        self.workloads = {workload.name: workload.entry() for workload in files.declared}
+        for name, entry in self.clusters.items():
+            entry["evacuate"] = name in files.evacuated
+            entry["skip"] = name in files.skipped
+            entry["allow"] = []
+
+    def stack(self):
+        # Without the way through YAML, which only gives each key its line.
+        config = {
+            "moorage:clusters": self.clusters,
+            "moorage:controlPlane": {"kubeconfig": {"context": "karmada"}},
+            "moorage:workloads": self.workloads,
+        }
+        return stack_from_arguments(Document(config, "stack.yaml", 1), self.base)
+
+    def plan(self):
+        return self._plan_to_run or super().plan()
+
+    def carry_out(self, plan, failing_write=None, lags=False):
+        """Run a plan until all pods have settled, and return the outcome and every moment."""
+        self._plan_to_run = plan
+        self.written = set()
+        self.moments = [self.look()]
+        outcome = self.up(lambda number, _: number == failing_write, lags)
+        self.settle()
+        moments = [*self.moments, self.look()]
+        self._plan_to_run = None
+        self.moments = None
+        return outcome, moments
+
+    def settle(self):
+        for member in self.members.values():
+            member.settle()
+            member.publish()
+
+    def look(self):
+        return look_at(self.members.values())
+
+    def store(self, cluster, body):
+        if cluster == CONTROL_PLANE:
+            super().store(cluster, body)
+            return
+        ref = Ref.of(body)
+        before = self.live[cluster].get(ref)
+        sent = _as_merged(body, before) if before else body
+        if self.members[cluster].store(sent):
+            self.written.add((cluster, ref))
+
+    def remove(self, cluster, ref, orphan=False):
+        if cluster == CONTROL_PLANE:
+            super().remove(cluster, ref, orphan)
+        elif ref in self.live[cluster]:
+            self.written.add((cluster, ref))
+            self.members[cluster].delete(ref, orphan)
+
+    def await_ready(self, cluster, ref):
+        if not self.members[cluster].wait_for(ref):
+            raise Failed
+
+    def _catch_up(self):
+        # Karmada has nothing to do until something changes, and skipping it halves the time.
+        if self._state_that_karmada_sees() != self._state_after_catching_up:
+            super()._catch_up()
+            self._state_after_catching_up = self._state_that_karmada_sees()
+
+    def _state_that_karmada_sees(self):
+        copies = [self.live[cluster].get(ref) for cluster, ref in self.works]
+        return dict(self.live[CONTROL_PLANE]), dict(self.revisions), copies
+
+    def _note(self):
+        if self.moments is not None:
+            self.moments.append(self.look())
+
+
+def _as_merged(body, live):
+    """Return the body with what its writer keeps of the live object."""
+    if drained := annotations(live).get(marks.DRAINED):
+        body = with_metadata(body, annotations={marks.DRAINED: drained, **annotations(body)})
+    return body
