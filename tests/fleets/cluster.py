@@ -120,10 +120,6 @@ class Cluster:
             self.on_change()
         return is_edited
 
-    def scale(self, ref, replicas):
-        body = self.objects[ref]
-        self.store(body | {"spec": body["spec"] | {"replicas": replicas}})
-
     def delete(self, ref, orphan=False):
         """Delete an object. The garbage collector takes what it owns, unless that is orphaned."""
         body = self.objects.pop(ref, None)

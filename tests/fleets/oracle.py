@@ -95,8 +95,8 @@ class Oracle:
     moments: list[Moment]
     """From before the run until all pods have settled."""
     is_finished: bool
-    last_finished: Moment
-    """The end of the last run that finished. A move that was cut short started from there."""
+    last_counts: Counter
+    """The replicas after the last run that finished. A move that was cut short started there."""
     last_finished_files: Files
 
     @property
@@ -164,12 +164,10 @@ class Oracle:
         return is_settled and (took_another or runs_without)
 
     def _moved_away(self, cluster, ref):
-        starts = (self.before, self.last_finished)
-        shrank = all(self.after.replicas[cluster, ref] < s.replicas[cluster, ref] for s in starts)
+        start = min(self.before.replicas[cluster, ref], self.last_counts[cluster, ref])
+        shrank = self.after.replicas[cluster, ref] < start
         elsewhere = [key for key in self.after.replicas if key[1] == ref and key[0] != cluster]
-        return shrank and any(
-            self.after.replicas[key] > self.last_finished.replicas[key] for key in elsewhere
-        )
+        return shrank and any(self.after.replicas[key] > self.last_counts[key] for key in elsewhere)
 
     def _dead_addresses(self):
         for (cluster, ref), before in self.before.services.items():
@@ -219,21 +217,25 @@ class Oracle:
 
     def _pods_to_keep(self, workload):
         """Count the pods that the files want in the clusters that can be read."""
-        wanted = self._pods_in(self.files, workload.name)
+        wanted = self._pods_in(workload, self.files.evacuated)
         if not self.files.skipped:
             return wanted
         # A skipped cluster's pods are no successors, so only a lower total lets others stop.
-        given_up = max(0, self._pods_in(self.last_finished_files, workload.name) - wanted)
-        return min(wanted, self._in_the_fleet(self.last_finished.replicas, workload.ref) - given_up)
+        earlier = self.last_finished_files
+        evacuated = earlier.evacuated | self.files.evacuated
+        given_up = max(0, self._pods_in(earlier.named(workload.name), evacuated) - wanted)
+        emptied = _emptied_by(self.files.evacuated, workload)
+        staying = (cluster for cluster in self.readable if cluster not in emptied)
+        running = sum(self.last_counts[cluster, workload.ref] for cluster in staying)
+        return min(wanted, running - given_up)
 
-    def _pods_in(self, files, name):
-        """Count the pods that these files want, also in copies that are gone or held."""
-        workload = files.named(name)
+    def _pods_in(self, workload, evacuated):
+        """Count the pods that a workload's files want, also in copies that are gone or held."""
         if workload.is_divided:
             return workload.replicas
         (counts,) = workload.divisions()
         total = 0
-        for cluster in counts.keys() - files.evacuated:
+        for cluster in counts.keys() - _emptied_by(evacuated, workload):
             if not workload.bounds:
                 total += counts[cluster]
             elif (cluster, workload.ref) in self.before.replicas:
@@ -251,3 +253,9 @@ class Oracle:
             count == 0 and self.before.ready[cluster, workload.ref]
             for cluster, count in counts.items()
         )
+
+
+def _emptied_by(evacuated, workload):
+    """Return the clusters whose pods an evacuation gives up. A share moves, and a disk stays."""
+    loses_pods = not (workload.is_divided or workload.disk)
+    return evacuated if loses_pods else frozenset()

@@ -1,5 +1,7 @@
 """A running fleet under moorage, in which every run is checked against the simulated clusters."""
 
+from collections import Counter
+
 from tests.fleets import checks
 from tests.fleets.oracle import Oracle
 from tests.fleets.simulated_world import SimulatedWorld
@@ -17,9 +19,11 @@ class Scene:
         self.is_applied = False
         """Whether that run finished."""
         self.plan = None
+        self.first_refusals = []
+        """The last run's refusals, before any `allow` entry was added."""
         self.run = None
         self.story = []
-        self._last_finished = self.world.look()
+        self._last_counts = self.world.look().replicas
         self._last_finished_files = files
         self._applied_workloads = {}
         """For each name, the versions that may be the last applied one."""
@@ -40,6 +44,7 @@ class Scene:
         self.story.append(f"up: {accepts=}, {failing_write=}, {lags=}")
         self.world.write_files(files)
         self.plan = self.world.plan()
+        self.first_refusals = self.plan.findings.refusals
         self.run = None
         allow_entries = self._accept_what_is_offered() if accepts else {}
         if refusals := self.plan.findings.refusals:
@@ -50,7 +55,7 @@ class Scene:
             files=files,
             moments=moments,
             is_finished=outcome == "green",
-            last_finished=self._last_finished,
+            last_counts=self._last_counts,
             last_finished_files=self._last_finished_files,
         ).harms()
         self.story += [f"  {outcome}", *(f"  happened: {harm}" for harm in harms)]
@@ -95,11 +100,15 @@ class Scene:
             if applied.deletion_policy == "delete" and not workload.is_declared
         ]
 
+    def _without_hand_edits(self, counts):
+        by_hand = self.world.scaled_by_hand
+        return Counter({key: by_hand.get(key, count) for key, count in counts.items()})
+
     def _remember(self, run):
         self.files = run.files
         self.is_applied = run.outcome == "green"
         if self.is_applied:
-            self._last_finished = run.moments[-1]
+            self._last_counts = self._without_hand_edits(run.moments[-1].replicas)
             self._last_finished_files = run.files
             self._applied_workloads = {}
         for workload in run.files.declared:

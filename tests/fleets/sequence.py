@@ -19,6 +19,7 @@ class Sequence:
         self.draw = random.Random(seed)
         self.scene = Scene(draw_files(self.draw), self.draw.choice)
         self.earlier_files = [self.scene.files]
+        self.has_deleted_by_hand = False
         self.tally = Counter()
 
     def play(self):
@@ -73,9 +74,15 @@ class Sequence:
         self._up(scene.files.evacuating(cluster, skip=self.draw.random() < 0.4))
         if is_the_only_change:
             self.tally["evacuations"] += 1
-            refusals = scene.plan.findings.refusals
-            assert not refusals, f"The evacuation was refused: {refusals}"
-            checks.check_that_no_healthy_cluster_shrank(scene.run)
+            self._check_the_evacuation()
+
+    def _check_the_evacuation(self):
+        # The pods cannot go to a copy that somebody has deleted, unless it is created again.
+        excused = {"deleted-outside"} if self.has_deleted_by_hand else set()
+        refusals = [problem for problem in self.scene.first_refusals if problem.code not in excused]
+        assert not refusals, f"The evacuation was refused: {refusals}"
+        if self.scene.run:
+            checks.check_that_no_healthy_cluster_shrank(self.scene.run)
 
     def _bring_back(self):
         files = self.scene.files
@@ -100,13 +107,15 @@ class Sequence:
             else:
                 count = self.draw.choice((0, 1, 4, 6))
                 self.scene.story.append(f"by hand: {workload.ref} in {cluster} scaled to {count}")
-                world.edit_by_hand(cluster, live | {"spec": live["spec"] | {"replicas": count}})
+                world.scale_by_hand(cluster, workload.ref, count)
             world.settle()
         self.draw.choice((self._edit, self._edit, self._evacuate))()
 
     def _delete_by_hand(self, cluster, ref):
         self.scene.story.append(f"by hand: {ref} deleted from {cluster}")
         self.scene.world.delete_by_hand(cluster, ref)
+        self.scene.world.settle()
+        self.has_deleted_by_hand = True
 
     def _up(self, files):
         self.scene.story += _differences(self.scene.files, files)

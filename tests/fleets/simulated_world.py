@@ -1,15 +1,38 @@
 """The model of Pulumi and Karmada, over simulated member clusters."""
 
 from moorage.base.document import Document
+from moorage.base.stack_state import StackState
 from moorage.kube import marks
-from moorage.kube.objects import Ref, annotations, with_metadata, with_replicas
+from moorage.kube.objects import Ref, annotations, cluster_scoped, with_metadata, with_replicas
+from moorage.live.workloads.read import _declared_kinds, read_kinds
+from moorage.live.workloads.surroundings import with_surroundings
 from moorage.load.stack_reader import stack_from_arguments
 from moorage.plan.resource_names import CONTROL_PLANE
+from moorage.plan.workloads.facts import ClusterFacts, Facts
+from moorage.plan.workloads.inputs import Inputs
+from moorage.plan.workloads.last_run import LastRun
 from sandbox.api import new
 from tests.fleets.cluster import Cluster
 from tests.fleets.files import CLUSTERS, NAMESPACE
 from tests.fleets.oracle import look_at
 from tests.plan.world import Failed, World
+
+
+class _Client:
+    """Lists the objects of one cluster, as its API server would."""
+
+    def __init__(self, objects):
+        self.objects = objects
+
+    def serves(self, version, kind):
+        return True
+
+    def namespaced(self, version, kind):
+        return not cluster_scoped(kind)
+
+    def list(self, version, kind, namespace, selector, metadata_only):
+        listed = (body for ref, body in self.objects.items() if ref.kind == kind)
+        return [body for body in listed if namespace in (None, body["metadata"].get("namespace"))]
 
 
 class SimulatedWorld(World):
@@ -20,6 +43,8 @@ class SimulatedWorld(World):
         """Each state that the clusters go through in a run. None outside a run."""
         self.written = set()
         """The copies whose content or count the last run changed."""
+        self.scaled_by_hand = {}
+        """The copies that no run has written since, with the count that they had before."""
         self._plan_to_run = None
         self._state_after_catching_up = None
         for name in CLUSTERS:
@@ -53,6 +78,21 @@ class SimulatedWorld(World):
         }
         return stack_from_arguments(Document(config, "stack.yaml", 1), self.base)
 
+    def inputs(self):
+        """Read only what a real run reads, so that a listing which the audit forgets shows."""
+        stack = self.stack()
+        last_run = LastRun(StackState(self.entries, self.name))
+        read = {
+            name: read_kinds(_Client(self.live[name]), kinds)
+            for name, kinds in _declared_kinds(stack, last_run).items()
+        }
+        control_plane = read.pop(CONTROL_PLANE, ClusterFacts())
+        return Inputs(stack, Facts(read, control_plane), last_run)
+
+    def with_surroundings(self, facts, plan):
+        clients = {name: _Client(self.live[name]) for name in CLUSTERS}
+        return with_surroundings(facts, plan, clients)
+
     def plan(self):
         return self._plan_to_run or super().plan()
 
@@ -66,7 +106,14 @@ class SimulatedWorld(World):
         moments = [*self.moments, self.look()]
         self._plan_to_run = None
         self.moments = None
+        for key in self.written:
+            self.scaled_by_hand.pop(key, None)
         return outcome, moments
+
+    def scale_by_hand(self, cluster, ref, count):
+        self.scaled_by_hand.setdefault((cluster, ref), self.members[cluster].replicas(ref))
+        self.edit_by_hand(cluster, with_replicas(self.live[cluster][ref], count))
+        self.settle()
 
     def settle(self):
         for member in self.members.values():

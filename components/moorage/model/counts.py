@@ -21,6 +21,8 @@ class Running:
 
     live: Shares = field(default_factory=dict)
     """The replicas in each cluster that was read and has any."""
+    copies: Shares = field(default_factory=dict)
+    """The clusters that have a copy of ours. One that was not read has the count on record."""
     applied: Shares | None = None
     """The replicas that the last run gave the clusters that it wrote, unless it left a tie."""
     applied_covers: tuple[str, ...] = ()
@@ -65,9 +67,10 @@ def decide_counts(
     possible = answers(declared)
     has_standby = any(name in declared.variants for name in declared.standby)
     if has_standby or any(clusters[name].evacuate for name in declared.variants):
-        outcomes = [_evacuate(declared, clusters, usual) for usual in _usual(declared, possible)]
+        divisions = _usual(declared, possible)
+        outcomes = [_evacuate(declared, clusters, usual, running) for usual in divisions]
         outcome = min(outcomes, key=lambda option: _cost(option, clusters, running))
-        if has_standby or outcome.covers:
+        if has_standby or outcome.counts != outcome.usual or outcome.covers:
             counts = outcome.counts | _counts_that_stay(outcome, outcomes, running)
             return Counts(declared=_with_own_counts(declared, counts, outcome.covers))
     if len(possible) > 1:
@@ -92,26 +95,41 @@ def _usual(declared: Declared, divisions: tuple[Shares, ...]) -> Iterable[Shares
     return [{name: replicas(body) or 0 for name, body in declared.variants.items()} | standby]
 
 
-def _evacuate(declared: Declared, clusters: Mapping[str, ClusterConfig], usual: Shares) -> _Outcome:
-    lost = tuple(
+def _evacuate(
+    declared: Declared, clusters: Mapping[str, ClusterConfig], usual: Shares, running: Running
+) -> _Outcome:
+    evacuated = [
         name
-        for name, count in usual.items()
-        if count and clusters[name].evacuate and not why_it_stays(declared, name)
-    )
+        for name in declared.variants
+        if clusters[name].evacuate and not why_it_stays(declared, name)
+    ]
+    free = _free_clusters(declared, clusters)
+    lost = tuple(name for name in evacuated if usual.get(name) and name not in free)
+    covering = _covering(declared, usual, lost, free) if lost and free else {}
+    if not any(covering.values()):
+        covering = {}
+        lost = ()
+    # A cluster that does not answer keeps its count, so that its return stops no pod.
+    emptied = {name: 0 for name in lost if not clusters[name].skip}
+    counts = usual | covering | emptied
+    # One without a share can have a copy: it stood in for another, or a tie went its way.
+    spare = [
+        name
+        for name in evacuated
+        if name in running.copies and not (usual.get(name) or covering.get(name))
+    ]
+    counts |= {name: running.copies[name] if clusters[name].skip else 0 for name in spare}
+    had_pods = (name for name in spare if running.copies[name] or name in running.applied_covers)
+    return _Outcome(usual, counts, (*lost, *had_pods))
+
+
+def _free_clusters(declared: Declared, clusters: Mapping[str, ClusterConfig]) -> list[str]:
+    """List the clusters that can take over. An evacuated one does so only as the last resort."""
     # `declared.held` would also count a cluster that only waits for its stage.
     placement = declared.workload.config.placement
     held = placement.hold if placement else []
-    free = [
-        name
-        for name in declared.variants
-        if not (clusters[name].evacuate or clusters[name].skip or name in held)
-    ]
-    covering = _covering(declared, usual, lost, free) if lost and free else {}
-    if not any(covering.values()):
-        return _Outcome(usual, usual, ())
-    # A cluster that does not answer keeps its count, so that its return stops no pod.
-    emptied = {name: 0 for name in lost if not clusters[name].skip}
-    return _Outcome(usual, usual | covering | emptied, lost)
+    writable = [name for name in declared.variants if not (clusters[name].skip or name in held)]
+    return [name for name in writable if not clusters[name].evacuate] or writable
 
 
 def _covering(declared: Declared, usual: Shares, lost: tuple[str, ...], free: list[str]) -> Shares:
@@ -164,7 +182,8 @@ def _counts_that_stay(outcome: _Outcome, outcomes: list[_Outcome], running: Runn
             counts[name] = running.keeps_running[name]
         elif outcome.counts[name]:
             # It cannot be read, so a later run may break the tie otherwise. This count holds then.
-            counts[name] = max(option.usual.get(name, 0) for option in outcomes)
+            shares = [option.usual.get(name, 0) for option in outcomes]
+            counts[name] = max(shares) or outcome.counts[name]
     return counts
 
 
@@ -187,7 +206,13 @@ def _break_tie(declared: Declared, ties: tuple[Shares, ...], running: Running) -
     """Choose the division that keeps running pods. Karmada would go by the template's UID."""
     # A held cluster may be unread, or scaled by hand, and must not sway the others.
     free = [name for name in declared.variants if name not in declared.held]
-    nearest = min(ties, key=lambda shares: _distance(shares, running.live, free))
+    # Nothing may be written there, so it cannot be the one to leave.
+    must_stay = running.copies.keys() & declared.held
+
+    def cost(shares: Shares) -> tuple[int, int]:
+        return len(must_stay - shares.keys()), _distance(shares, running.live, free)
+
+    nearest = min(ties, key=cost)
     if declared.mode != "federated":
         return Counts(declared=declared, possible=ties, chosen=(nearest,))
     if declared.policy is None:

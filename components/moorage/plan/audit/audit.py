@@ -7,6 +7,7 @@ plain edit are all judged by what they come to.
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from moorage.kube.rolling import ordinals, stateful_pods_down
 from moorage.plan.audit.addresses import AddressAudit
 from moorage.plan.audit.capacity import CapacityAudit
 from moorage.plan.audit.data import armed_data_harms, data_harms
@@ -57,4 +58,12 @@ def audit_run(
 
 def _only_rolls(step: Step) -> bool:
     """A StatefulSet whose pods get other numbers replaces them, as a rollout does."""
-    return step.verdict.pod_effect == "rolling restart" and growth(step) >= 0
+    is_restart = step.verdict.pod_effect == "rolling restart" and growth(step) >= 0
+    if not (is_restart and step.live and step.target):
+        return False
+    spec = step.target.get("spec") or {}
+    if spec.get("podManagementPolicy") != "Parallel":
+        return True
+    # It stops all pods with old numbers at once, and does not wait for the new ones.
+    stopped = set(ordinals(step.live)) - set(ordinals(step.target))
+    return len(stopped) <= stateful_pods_down(spec, len(ordinals(step.target)))

@@ -71,11 +71,22 @@ def _assumed_count(inputs: Inputs, wanted: Wanted, cluster: str) -> int:
     before = recorded.get(cluster)
     written = (copy for copy in recorded.values() if not (copy.held or copy.departure))
     was_evacuated = any(cluster in copy.covers for copy in written)
+    was_evacuated |= any(_still_stands_in(inputs, wanted, name) for name in recorded)
     if before is None or before.departure or was_evacuated:
         return 0
     if wanted.autoscaled:
         return replicas(wanted.copies[cluster]) or 0
     return max([replicas(before.body) or 0, *before.counts])
+
+
+def _still_stands_in(inputs: Inputs, wanted: Wanted, cluster: str) -> bool:
+    """Tell whether a run set out to end an evacuation, and did not get to shrink this copy."""
+    ref = wanted.declared.ref
+    intended = inputs.last_run.record.copies[cluster, ref]
+    live = inputs.facts.live(cluster, ref)
+    if not (live and intended.intent and intended.intent.evacuates) or cluster in intended.covers:
+        return False
+    return (replicas(live) or 0) > (replicas(wanted.copies.get(cluster, intended.body)) or 0)
 
 
 def _count_is_edited(inputs: Inputs, wanted: Wanted, cluster: str) -> bool:

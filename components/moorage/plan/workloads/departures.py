@@ -43,7 +43,8 @@ def plan_departure(inputs: Inputs, wanted: Wanted, cluster: str) -> ObjectPlan:
         step = _step(declared, cluster, live, None)
         deleted = pulumi_deletes(inputs, declared, cluster)
         return ObjectPlan([replace(step, action="delete", target=None) if deleted else step])
-    if not (before.departure or live) and cluster in wanted.by_files:
+    never_had_it = not (before.departure or live or inputs.is_placed(cluster, ref))
+    if never_had_it and cluster in wanted.by_files:
         return ObjectPlan()
     departure = _departure(inputs, declared, cluster, live)
     if left := before.departure:

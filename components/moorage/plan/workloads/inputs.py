@@ -10,7 +10,7 @@ from moorage.kube.writers import scale_target
 from moorage.model.counts import Counts, Running, decide_counts
 from moorage.model.stack import Declared, Stack
 from moorage.plan.resource_names import CONTROL_PLANE
-from moorage.plan.workloads.facts import Facts
+from moorage.plan.workloads.facts import Facts, binding_of, shares_in
 from moorage.plan.workloads.harms import EvacuationChoice
 from moorage.plan.workloads.last_run import LastRun
 from moorage.plan.workloads.record import Key, RecordedCopy
@@ -49,7 +49,13 @@ class Inputs:
         keys = ((name, declared.ref) for name in declared.variants)
         recorded = {key[0]: copies[key] for key in keys if key in copies}
         keeps_running = self.evacuation.keeps_running if self.evacuation else {}
-        return running_state(declared, self.facts, recorded, keeps_running)
+        placed = [name for name in declared.variants if self.is_placed(name, declared.ref)]
+        return running_state(declared, self.facts, recorded, keeps_running, placed)
+
+    def is_placed(self, cluster: str, ref: Ref) -> bool:
+        """Tell whether Pulumi or Karmada has a copy. The record lists every answer to a tie."""
+        binding = self.facts.live(CONTROL_PLANE, binding_of(ref))
+        return cluster in shares_in(binding) or self.last_run.entry(cluster, ref) is not None
 
     @cached_property
     def autoscaled(self) -> frozenset[Ref]:

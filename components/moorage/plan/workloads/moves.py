@@ -127,7 +127,10 @@ def _pin(step: Step, declared: Declared, federated: Federated, shares: Shares) -
         return []
     overridden = declared.schedule.weights is None and final != replicas(federated.template)
     interim = final if overridden else shares.get(step.cluster, final)
-    on_the_way = min(now, final) <= interim <= max(now, final)
+    # The verdict judges a restart at the final count. With fewer pods it could leave a gap.
+    restarts = any(change.path[:2] == ("spec", "template") for change in step.changes)
+    least = final if restarts else min(now, final)
+    on_the_way = least <= interim <= max(now, final)
     count = now if step.phase == Phase.SHRINKING else 0 if on_the_way else final
     return [{"operator": "add", "path": _REPLICAS, "value": count}] if count else []
 

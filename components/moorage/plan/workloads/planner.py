@@ -126,7 +126,8 @@ def plan_object(inputs: Inputs, wanted: Wanted, shared: Shared, leaves_drift: bo
         step.cluster: list(as_warnings(guard_copy(inputs, step), step.workload))
         for step in unordered
         # Pods must not stop in favour of a copy that somebody has deleted.
-        if leaves_drift and step.action in WRITING and (step.live or not declared.covers)
+        if leaves_drift and step.action in WRITING
+        if step.live or not declared.covers or step.cluster in declared.covers
     }
     unordered = [
         left_alone(step, inputs.evacuating) if left.get(step.cluster) else step

@@ -157,6 +157,8 @@ def _updated(
     replaced = min(before or 0, after if after is not None else before or 0)
     if cause and replaced > held_back({**target, "status": live.get("status")}):
         return replace(restart(live, target, after, changes, around), cause=cause)
+    if gap := _gap_in_an_earlier_rollout(step, live, target, after, around):
+        return gap
     # A template that is held back restarts nothing, but a DaemonSet's still chooses the nodes.
     moves = kind == "DaemonSet" and (before == after or after is None)
     explained = [
@@ -185,6 +187,27 @@ def _updated(
     if cause and replaced:
         reason = "its pods keep their old template for now"
     return Verdict("unchanged", before, after, reason=reason, cause=cause or changes[0])
+
+
+def _gap_in_an_earlier_rollout(
+    step: Step, live: Json, target: Json, after: int | None, around: Surroundings | None
+) -> Verdict | None:
+    """Judge a rollout that is stuck. A lower count or another strategy lets it go on."""
+    status = live.get("status") or {}
+    has_old_pods = status.get("updatedReplicas", 0) < status.get("replicas", 0)
+    if replicas(live) is None or not (after and has_old_pods) or held_back(target):
+        return None
+    shrinks = after < (replicas(live) or 0)
+    causes = [
+        change
+        for change in step.changes
+        if change.path[1:2] == ("strategy",) or (shrinks and change.path[1:] == ("replicas",))
+    ]
+    verdict = restart(live, target, after, causes, around)
+    if not causes or verdict.effect != "outage":
+        return None
+    reason = f"an earlier rollout goes on, and {verdict.reason}"
+    return replace(verdict, reason=reason, cause=causes[0])
 
 
 def _pod_or_ordinals(step: Step, live: Json, target: Json) -> Verdict | None:

@@ -19,8 +19,12 @@ def running_state(
     facts: Facts,
     recorded: Mapping[str, RecordedCopy],
     keeps_running: Collection[str],
+    placed: Collection[str],
 ) -> Running:
-    """Gather what `decide_counts` needs. `recorded` has the copies as the last run meant them."""
+    """Gather what `decide_counts` needs. `recorded` has the copies as the last run meant them.
+
+    `placed` names the clusters for which Pulumi or Karmada has a copy.
+    """
     live = live_counts(declared, facts)
     written = {name: copy for name, copy in recorded.items() if not (copy.held or copy.departure)}
     applied = {name: replicas(copy.body) or 0 for name, copy in written.items()}
@@ -29,6 +33,7 @@ def running_state(
     has_tie = template is not None and len(answers(declared)) > 1
     return Running(
         live=live,
+        copies=_copies(declared, facts, recorded, placed),
         applied=applied if applied and not left_a_tie else None,
         applied_covers=next((tuple(copy.covers) for copy in written.values()), ()),
         keeps_running={
@@ -45,6 +50,19 @@ def live_counts(declared: Declared, facts: Facts) -> Shares:
     """Return an object's replicas in each of its clusters that has any."""
     lives = {name: facts.live(name, declared.ref) for name in declared.variants}
     return {name: count for name, live in lives.items() if live and (count := replicas(live))}
+
+
+def _copies(
+    declared: Declared, facts: Facts, recorded: Mapping[str, RecordedCopy], placed: Collection[str]
+) -> Shares:
+    counts = {}
+    for name in placed:
+        if live := facts.live(name, declared.ref):
+            counts[name] = replicas(live) or 0
+        elif name not in facts.clusters:
+            on_record = replicas(recorded[name].body) if name in recorded else None
+            counts[name] = on_record or 0
+    return counts
 
 
 def _count_to_keep(live_count: int, recorded: RecordedCopy | None) -> int:

@@ -13,6 +13,9 @@ def has_vanished(inputs: Inputs, step: CopyStep) -> bool:
     before = step.recorded
     if step.live or step.route not in ("managed", "gone") or not before or before.departure:
         return False
+    tie_went_elsewhere = 0 in before.counts and not inputs.is_placed(step.cluster, step.ref)
+    if tie_went_elsewhere:
+        return False
     if not (before.intent and before.intent.creates):
         return True
     # A run that failed later may have created it, and it may have run.
