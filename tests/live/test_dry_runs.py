@@ -13,6 +13,7 @@ from moorage.live.workloads.read import read_declared
 from moorage.plan.workloads.facts import Answer, Facts
 from moorage.plan.workloads.steps import Phase, Write
 from moorage.prepare.workloads import plan_workloads
+from sandbox.api import new
 from tests.plan.bench import running
 from tests.support.codes import caused
 from tests.support.fake_api import listing
@@ -61,6 +62,31 @@ def test_a_replacement_is_rehearsed_as_a_new_object(fake_api, status, denial):
     }
     west = server(fake_api, lambda request: answers[request.method])
     assert rehearse([UPDATE], {"west": west.client()}) == [Answer(denial=denial, immutable=True)]
+
+
+@pytest.mark.parametrize(
+    ("said", "is_denial"),
+    [
+        ('Deployment.apps "web" is invalid: spec.replicas: must be 0 or more', True),
+        (
+            'admission webhook "policy" denied the request: the ServiceAccount web is too mighty',
+            True,
+        ),
+        ('error looking up service account shop/web: serviceaccount "web" not found', False),
+        ("no PriorityClass with name web was found", False),
+    ],
+)
+def test_a_denial_is_excused_only_by_the_lack_of_what_is_yet_to_come(fake_api, said, is_denial):
+    body = deployment("web", pod={"serviceAccountName": "web", "priorityClassName": "web"})
+    needed = [
+        new("v1", "ServiceAccount", "web", "shop"),
+        new("scheduling.k8s.io/v1", "PriorityClass", "web"),
+    ]
+    writes = [Write("west", Ref.of(item), "create", Phase.PODS, item) for item in (body, *needed)]
+    west = server(fake_api, lambda _: (403, {"message": said}))
+    west.kinds["PriorityClass"] = "scheduling.k8s.io/v1"
+    answer = rehearse(writes, {"west": west.client()})[0]
+    assert (answer.denial == said, bool(answer.unchecked)) == (is_denial, not is_denial)
 
 
 def test_dry_runs_go_out_at_once(fake_api):

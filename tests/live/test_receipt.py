@@ -1,13 +1,19 @@
 """The receipt, against a server of the test's own."""
 
+from contextlib import nullcontext
+
+import pytest
+
 from moorage.kube.objects import with_metadata
+from moorage.kube.pods import restarts_of
 from moorage.live.workloads.receipt import RunWatch
 from moorage.live.workloads.rollout import Rollout
 from sandbox.api import new
 from tests.plan.bench import running
 from tests.support.codes import raises
 from tests.support.fake_api import listing
-from tests.support.objects import changed, deployment
+from tests.support.objects import changed, claim, database, deployment, service
+from tests.support.verdicts import applied
 
 WEB = deployment("web")
 
@@ -58,3 +64,57 @@ def test_one_that_was_announced_does_not(bench, fake_api):
     watch, said = watched(bench, fake_api, edit, "cd", edit)
     watch.finish()
     assert said == ["Receipt: 0 pods kept, 2 restarted."]
+
+
+def test_a_native_sidecars_restart_is_counted():
+    status = {
+        "containerStatuses": [{"restartCount": 1}],
+        "initContainerStatuses": [{"restartCount": 7}],
+    }
+    assert restarts_of({"status": status}) == 8
+
+
+def endpoints(is_ready):
+    meta = {"labels": {"kubernetes.io/service-name": "db"}}
+    listed = [{"conditions": {"ready": is_ready}}]
+    return new(
+        "discovery.k8s.io/v1", "EndpointSlice", "db-1", "shop", metadata=meta, endpoints=listed
+    )
+
+
+def claims(*uids):
+    return [with_uid(claim(f"data-db-{number}"), uid) for number, uid in enumerate(uids) if uid]
+
+
+def with_uid(body, uid):
+    return body | {"metadata": body["metadata"] | {"uid": uid}}
+
+
+@pytest.mark.parametrize(
+    ("replicas", "after", "said", "unannounced"),
+    [
+        (2, {}, "3 claims kept, 0 deleted. 1 of 1 Service kept endpoints.", None),
+        (2, {"persistentvolumeclaims": claims("a", "b")}, "2 claims kept, 1 deleted.", None),
+        (2, {"persistentvolumeclaims": claims("a", None)}, "1 claim kept", "data-db-1 in west"),
+        (2, {"persistentvolumeclaims": claims("x", "b")}, "1 claim kept", "data-db-0 in west"),
+        (2, {"endpointslices": [endpoints(False)]}, "0 of 1 Service", "lost its endpoints"),
+        (0, {"endpointslices": [endpoints(False)]}, "0 of 1 Service", None),
+    ],
+)
+def test_the_receipt_checks_the_audit(bench, fake_api, replicas, after, said, unannounced):
+    entry = applied(bench, database(whenScaled="Delete"), service("db"))
+    entry["replicas"] = replicas
+    bench.allow()
+    plan, west, lines = bench.accepted(), fake_api(), []
+    objects = {
+        "persistentvolumeclaims": claims("a", "b", "c"),
+        "services": [service("db")],
+        "endpointslices": [endpoints(True)],
+    }
+    west.answer = lambda request: listing(*objects.get(request.path.rpartition("/")[2], ()))
+    watch = RunWatch(plan, Rollout({}, {"west": west.client()}, 0, print), lines.append)
+    watch.start()
+    objects |= after
+    with raises("unannounced-harm", unannounced) if unannounced else nullcontext():
+        watch.finish()
+    assert said in lines[0]

@@ -1,7 +1,11 @@
 """The last comparison before a write, against a server of the test's own."""
 
+from contextlib import nullcontext
+
+import pytest
+
 from moorage.live.control_plane import owned
-from moorage.live.workloads.write import edited, recheck
+from moorage.live.workloads.write import confirm, edited, recheck
 from tests.plan.bench import running
 from tests.support.codes import raises
 from tests.support.fake_api import listing
@@ -37,3 +41,16 @@ def test_an_update_carries_nulls_and_keeps_what_servers_added():
         "metadata": sent["metadata"]
     }
     assert live["metadata"].items() <= sent["metadata"].items()
+
+
+@pytest.mark.parametrize("is_written", [False, True])
+def test_a_write_that_pulumi_has_left_out_stops_the_run(bench, fake_api, is_written):
+    entry = bench.declare(deployment("web"), mode="federated")
+    bench.apply()
+    entry["images"] = {"web": "web:2"}
+    seen = bench.inputs().facts.plane
+    (template,) = (item for item in bench.accepted().resources if item.how == "write")
+    plane = fake_api()
+    plane.answer = lambda _: listing(template.body if is_written else seen.objects[template.ref])
+    with nullcontext() if is_written else raises("partial-run", "has left out the write"):
+        confirm([template], seen, plane.client())

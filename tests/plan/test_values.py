@@ -83,3 +83,16 @@ def test_a_quantity_that_the_server_respells_is_the_same(written, stored):
     ):
         assert differences(make(written), make(stored)) == []
         assert differences(make(written), make("7"))
+
+
+@pytest.mark.parametrize("mode", ["managed", "federated"])
+@pytest.mark.parametrize("stages", [[], [{"name": "canary", "clusters": ["edge"]}]])
+def test_an_edit_between_a_number_and_a_boolean_is_one(bench, mode, stages):
+    bench.config["moorage:stages"] = stages
+    for value in (1, True, [0], [False], {"on": False}, {"on": 0}):
+        bench.declare(body := collector(setting=value), mode=mode)
+        (step,) = bench.apply().steps
+        assert step.action in ("create", "update")
+        assert repr(bench.live["west"][Ref.of(body)]["spec"]) == repr(body["spec"])
+        assert repr(bench.inputs().recorded(step.ref)["west"].body["spec"]) == repr(body["spec"])
+        assert all(step.quiet for step in bench.accepted().steps)

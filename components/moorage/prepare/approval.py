@@ -81,7 +81,7 @@ def _goes_on(plan: FleetPlan, change: str) -> bool:
     )
     return run.change.id == change and not (
         any(others)
-        or run.whole.armed
+        or any(key not in run.pending for key in run.whole.armed)
         or plan.control_plane.notes
         or any(each not in run.in_azure for each in plan.aks_changes)
         or any(each.action != "keep" for each in run.whole.releases)

@@ -13,6 +13,9 @@ def has_vanished(inputs: Inputs, step: CopyStep) -> bool:
     before = step.recorded
     if step.live or step.route not in ("managed", "gone") or not before or before.departure:
         return False
+    # Under a tie the record lists a copy in each cluster that could have got one.
+    if 0 in before.counts and inputs.last_run.entry(step.cluster, step.ref) is None:
+        return False
     if not (before.intent and before.intent.creates):
         return True
     # A run that failed later may have created it, and it may have run.
