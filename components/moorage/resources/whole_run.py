@@ -11,7 +11,8 @@ import pulumi
 from moorage.base.problems import Problem, Refused
 from moorage.live.workloads.write import WHOLE_STACK
 
-_PROBE = "fleet/whole-run"
+_WHOLE_RUN = "fleet/whole-run"
+_REFUSAL = "[partial-run] --target would skip waits and gates, so run the whole stack"
 
 
 async def is_applying(
@@ -28,9 +29,7 @@ async def is_applying(
     exist = [await _exists(resource) for resource in created]
     if all(are_stored) and all(exist):
         return True
-    if await _is_up(parent):
-        message = "This run leaves out a part of the stack, and so would skip waits and gates."
-        raise Refused(Problem("partial-run", "pulumi", None, message, WHOLE_STACK))
+    await _refuse_unless_destroy_or_refresh(parent)
     return False
 
 
@@ -41,18 +40,16 @@ def _holds(stored: Any, wanted: Any) -> bool:
     return bool(stored == wanted)
 
 
-async def _is_up(parent: pulumi.Resource) -> bool:
-    """Register two new resources that do nothing, and see which of them the engine creates.
-
-    | the run              | a Stash | a provider |
-    | `--exclude`          | created | created    |
-    | `--target`           | skipped | skipped    |
-    | `destroy`, `refresh` | skipped | created    |
-    """
-    options = pulumi.ResourceOptions(parent=parent)
-    if await _exists(pulumi.Stash(_PROBE, input=None, opts=options)):
-        return True
-    return not await _exists(pulumi.ProviderResource("pulumi", _PROBE, None, options))
+async def _refuse_unless_destroy_or_refresh(parent: pulumi.Resource) -> None:
+    """Register two new resources that do nothing. `destroy` and `refresh` skip them both."""
+    stash = pulumi.Stash(_WHOLE_RUN, input=None, opts=pulumi.ResourceOptions(parent=parent))
+    if await _exists(stash):
+        message = "This run leaves out a part of the stack, and so would skip waits and gates."
+        raise Refused(Problem("partial-run", "pulumi", None, message, WHOLE_STACK))
+    # `--target` has skipped the Stash. It never skips a provider, so the engine itself now refuses
+    # the run for that dependency. Its error shows the provider's name, so that is the message.
+    options = pulumi.ResourceOptions(parent=parent, depends_on=[stash])
+    await _exists(pulumi.ProviderResource("pulumi", _REFUSAL, None, options))
 
 
 async def _exists(resource: pulumi.CustomResource) -> bool:
