@@ -1,11 +1,15 @@
 """A running fleet under moorage, in which every run is checked against the simulated clusters."""
 
 from collections import Counter
+from typing import get_args
 
+from moorage.base.findings import Risk
 from tests.fleets import checks
 from tests.fleets.oracle import Oracle
 from tests.fleets.simulated_world import SimulatedWorld
 from tests.support.projects import allow_offered, words_in
+
+ANY_RISK = get_args(Risk)
 
 
 class Scene:
@@ -31,22 +35,22 @@ class Scene:
     def adopt(self):
         """Make the first run. It needs an `allow` entry only to arm a deletion."""
         running = {(name, ref) for name, live in self.world.live.items() for ref in live}
-        assert self.up(self.files, accepts=True) == "green", self.plan.findings.refusals
+        assert self.up(self.files, accepts=ANY_RISK) == "green", self.plan.findings.refusals
         assert not self.plan.harms, "The adoption announced a harm"
         assert not self.run.written & running, "The adoption changed something"
         return self
 
-    def up(self, files, accepts=False, failing_write=None, lags=False):
+    def up(self, files, accepts=(), failing_write=None, lags=False):
         """Run these files, and return "refused", "failed" or "green".
 
-        With `accepts`, the `allow` entries that the preview offers are added first.
+        The `allow` entries that the preview offers for the risks in `accepts` are added first.
         """
-        self.story.append(f"up: {accepts=}, {failing_write=}, {lags=}")
+        self.story.append(f"up: {failing_write=}, {lags=}")
         self.world.write_files(files)
         self.plan = self.world.plan()
         self.first_refusals = self.plan.findings.refusals
         self.run = None
-        allow_entries = self._accept_what_is_offered() if accepts else {}
+        allow_entries = self._accept_what_is_offered(accepts)
         if refusals := self.plan.findings.refusals:
             self.story.append(f"  refused: {', '.join(sorted({p.code for p in refusals}))}")
             return "refused"
@@ -75,13 +79,14 @@ class Scene:
         self._remember(self.run)
         return outcome
 
-    def _accept_what_is_offered(self):
+    def _accept_what_is_offered(self, risks):
         """Add the offered entries, also those that only show once others have been added."""
         accepted = ""
         for _ in range(3):
             findings = self.plan.findings
             offers = [problem.fix for problem in findings.refusals]
             offers += [p.fix for p in findings.warnings if "moorage:clusters." in p.fix]
+            offers = [fix for fix in offers if any(f"[{risk}:" in fix for risk in risks)]
             with_new_offers = "\n".join([accepted, *offers])
             if words_in(with_new_offers) == words_in(accepted):
                 break

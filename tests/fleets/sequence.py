@@ -7,7 +7,7 @@ from dataclasses import replace
 from tests.fleets import checks
 from tests.fleets.drawing import draw_edit, draw_files
 from tests.fleets.files import CLUSTERS
-from tests.fleets.scene import Scene
+from tests.fleets.scene import ANY_RISK, Scene
 from tests.support.objects import changed
 
 _EVENTS_IN_A_SEQUENCE = 5
@@ -122,13 +122,18 @@ class Sequence:
         is_cut_short = self.draw.random() < 0.15
         outcome = self.scene.up(
             files,
-            accepts=self.draw.random() < 0.7,
+            accepts=self._draw_risks(),
             failing_write=self.draw.randrange(24) if is_cut_short else None,
             lags=self.draw.random() < 0.5,
         )
         if outcome != "refused":
             self.earlier_files.append(files)
         self._count(outcome)
+
+    def _draw_risks(self):
+        """Accepting only some risks shows whether an entry covers more than its own."""
+        some = self.draw.sample(ANY_RISK, 3)
+        return self.draw.choices([ANY_RISK, some, ()], [6, 2, 2])[0]
 
     def _count(self, outcome):
         self.tally["runs"] += 1

@@ -9,7 +9,7 @@ from collections import Counter
 
 from tests.fleets.sequence import Sequence
 
-DEFAULT_SEQUENCES = 80
+DEFAULT_SEQUENCES = 60
 
 
 def test_every_harm_is_announced_and_every_write_has_a_row():

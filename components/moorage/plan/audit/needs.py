@@ -8,6 +8,7 @@ from moorage.kube.routes import ROUTE_KINDS, is_route
 from moorage.plan.audit.cluster import CONTROLLERS
 from moorage.plan.workloads.definitions import served_kind
 from moorage.plan.workloads.moves import growth
+from moorage.plan.workloads.pod_effects import with_verdict
 from moorage.plan.workloads.steps import WRITING, Plan, Step
 
 Listing = tuple[str, str, str]
@@ -58,5 +59,7 @@ def _changes_pods_or_traffic(step: Step) -> bool:
     if step.live is None:
         # A new object takes nothing away, unless it scales one that runs.
         return step.ref.kind in (kind for _, kind in AUTOSCALERS)
-    # The most common change needs no reading: a new image moves no Service and no claim.
-    return any(change.path[-1] != "image" for change in (*step.changes, *step.admitted))
+    if any(change.path[-1] != "image" for change in (*step.changes, *step.admitted)):
+        return True
+    # The most common change needs no reading, unless Services go down in a gap of its pods.
+    return with_verdict(step, around=None).verdict.effect == "outage"

@@ -1,0 +1,140 @@
+"""Cases that drawn fleets reach only rarely. `Scene.up` also checks each run against the oracle."""
+
+import pytest
+
+from tests.fleets.cluster import BROKEN_IMAGE
+from tests.fleets.files import Files, Workload
+from tests.fleets.scene import ANY_RISK, Scene
+
+BOTH = {"west": 1, "east": 1}
+
+
+def adopted(weights, running=None, **settings):
+    files = Files((Workload("web", weights, **settings),))
+    return Scene(files, lambda divisions: running or divisions[0]).adopt()
+
+
+def replicas(scene):
+    ref = scene.files.named("web").ref
+    members = scene.world.members.values()
+    return {member.name: member.replicas(ref) for member in members if ref in member.objects}
+
+
+def refused_for(scene, files):
+    assert scene.up(files) == "refused"
+    return {refusal.code for refusal in scene.plan.findings.refusals}
+
+
+def kinds_that_happened(scene):
+    return {harm.kind for harm in scene.run.harms}
+
+
+@pytest.mark.parametrize("mode", ["managed", "federated"])
+def test_an_evacuation_starts_the_copy_that_a_tie_left_out(mode):
+    scene = adopted(BOTH, {"east": 1}, replicas=1, mode=mode)
+
+    assert scene.up(scene.files.evacuating("east", skip=True)) == "green"
+    assert replicas(scene) == {"west": 1, "east": 1}
+
+
+@pytest.mark.parametrize("skipped", ["west", "east"])
+@pytest.mark.parametrize(("mode", "evacuates"), [("managed", False), ("federated", True)])
+def test_a_new_tie_keeps_the_copy_in_a_skipped_cluster(skipped, mode, evacuates):
+    scene = adopted(BOTH, replicas=4, mode=mode)
+    evacuated = frozenset({skipped} if evacuates else ())
+    skipping = Files(scene.files.workloads, evacuated, frozenset({skipped}))
+    assert scene.up(skipping) == "green"
+
+    assert scene.up(skipping.editing("web", replicas=1), ANY_RISK) == "green"
+    assert replicas(scene)[skipped] == 2
+
+
+def test_a_tie_that_karmada_would_break_against_a_skipped_cluster_is_refused():
+    refusals = []
+    for skipped in BOTH:
+        scene = adopted(BOTH, replicas=4, mode="federated")
+        skipping = Files(scene.files.workloads, skipped=frozenset({skipped}))
+        scene.up(skipping.editing("web", replicas=1), ANY_RISK)
+        refusals += [refusal.code for refusal in scene.plan.findings.refusals]
+
+    # The template's UID favours one of the two.
+    assert refusals == ["skipped-cluster"]
+
+
+@pytest.mark.parametrize("skip", [False, True])
+def test_a_cluster_that_stood_in_for_another_can_be_evacuated_too(skip):
+    weights = {"west": 5, "east": 2, "edge": 1}
+    scene = adopted(weights, replicas=1, deletion_policy="delete")
+    assert scene.up(scene.files.evacuating("west", skip)) == "green"
+    assert replicas(scene)["east"] == 1
+
+    assert scene.up(scene.files.evacuating("east", skip)) == "green"
+    assert replicas(scene) == {"west": int(skip), "east": int(skip), "edge": 1}
+
+
+def test_the_last_cluster_that_answers_keeps_covering_when_it_is_evacuated():
+    scene = adopted(BOTH, replicas=4)
+    assert scene.up(scene.files.evacuating("west", skip=True)) == "green"
+
+    assert scene.up(scene.files.evacuating("east")) == "green"
+    assert replicas(scene)["east"] == 4
+
+
+def test_a_copy_that_is_gone_from_the_evacuated_cluster_does_not_block():
+    scene = adopted(BOTH, replicas=4)
+    scene.world.delete_by_hand("east", scene.files.named("web").ref)
+
+    assert scene.up(scene.files.evacuating("east")) == "green"
+    assert replicas(scene) == {"west": 4}
+
+
+def test_the_early_end_of_an_evacuation_is_still_refused_after_a_failed_run():
+    scene = adopted(BOTH, replicas=4)
+    assert scene.up(scene.files.evacuating("west", skip=True)) == "green"
+    still_skipped = Files(scene.files.workloads, skipped=frozenset({"west"}))
+    assert scene.up(still_skipped, ANY_RISK, failing_write=1) == "failed"
+
+    assert refused_for(scene, still_skipped) == {"held-cluster"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "edit"),
+    [
+        ({"kind": "StatefulSet", "pod_management": "Parallel"}, {"replicas": 1}),
+        ({"strategy": "no surge"}, {"replicas": 1}),
+        ({"strategy": "default"}, {"strategy": "recreate"}),
+    ],
+)
+def test_an_edit_that_lets_a_stuck_rollout_take_the_last_pod_is_an_outage(settings, edit):
+    scene = adopted({"west": 1}, replicas=3, **settings)
+    assert scene.up(scene.files.editing("web", image=BROKEN_IMAGE)) == "failed"
+    edited = scene.files.editing("web", **edit)
+
+    assert refused_for(scene, edited) == {"outage"}
+    assert scene.up(edited, ANY_RISK) == "failed"
+    assert kinds_that_happened(scene) == {"pods"}
+
+
+def test_karmada_restarts_a_growing_copy_only_at_its_new_count():
+    scene = adopted(BOTH, kind="StatefulSet", replicas=2, mode="federated")
+
+    assert scene.up(scene.files.editing("web", replicas=4, image=BROKEN_IMAGE)) == "failed"
+    assert not scene.run.harms
+
+
+def test_a_parallel_set_whose_ordinals_shift_far_loses_capacity():
+    scene = adopted({"west": 1}, kind="StatefulSet", replicas=3, pod_management="Parallel")
+    assert scene.up(scene.files.editing("web", first_ordinal=1)) == "green"
+    shifted = scene.files.editing("web", first_ordinal=3)
+
+    assert refused_for(scene, shifted) == {"capacity-lost"}
+    assert scene.up(shifted, ANY_RISK) == "green"
+    assert kinds_that_happened(scene) == {"capacity"}
+
+
+def test_the_gap_of_a_new_image_names_a_service_that_is_not_declared():
+    scene = adopted({"west": 1}, strategy="recreate", exposure="NodePort", declares_service=False)
+
+    assert scene.up(scene.files.editing("web", image="app:2"), ANY_RISK) == "green"
+    (gap,) = scene.plan.harms
+    assert {ref.kind for ref in gap.objects} == {"Deployment", "Service"}
