@@ -17,9 +17,17 @@ def test_every_harm_is_announced_and_every_write_has_a_row():
         Sequence(int(seed)).play()
         return
     tally = Counter()
+    failures = []
     for seed in range(int(os.environ.get("FLEET_SEQUENCES", DEFAULT_SEQUENCES))):
-        tally += Sequence(seed).play()
+        try:
+            tally += Sequence(seed).play()
+        except AssertionError as failure:
+            # A long run goes on, so that it shows every seed that fails.
+            print(f"FLEET_SEED={seed}: {failure}", flush=True)
+            failures.append(failure)
     print("", *(f"{count:7} {name}" for name, count in sorted(tally.items())), sep="\n")
+    if failures:
+        raise failures[0]
 
     # The checks prove nothing if no harm ever happens, or if the audit calls everything a harm.
     for kind in ("pods", "data", "addresses", "capacity"):
