@@ -90,6 +90,9 @@ class Cluster:
     def ready_count(self, ref):
         return sum(pod.is_ready for pod in self.pods_of(ref))
 
+    def autoscaled(self):
+        return {_scale_target(autoscaler) for autoscaler in self.of_kind(AUTOSCALER).values()}
+
     def endpoints(self, service):
         """Return the ready pods to which a Service leads."""
         spec = service["spec"]

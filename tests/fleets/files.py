@@ -173,7 +173,7 @@ class Workload:
         if self.exposure == "Ingress":
             backend = {"service": {"name": self.name, "port": {"number": 80}}}
             path = {"path": "/", "pathType": "Prefix", "backend": backend}
-            spec = {"rules": [{"http": {"paths": [path]}}]}
+            spec = {"rules": [{"host": f"{self.name}.example.org", "http": {"paths": [path]}}]}
             ingress = new("networking.k8s.io/v1", "Ingress", self.name, NAMESPACE, spec=spec)
             return [service, ingress]
         if self.exposure == "headless":

@@ -45,6 +45,7 @@ class Moment:
     replicas: Counter = field(default_factory=Counter)
     may_be_down: Counter = field(default_factory=Counter)
     """What the rolling updates that are under way may take away."""
+    autoscaled: set = field(default_factory=set)
     services: dict = field(default_factory=dict)
     claim_uids: dict = field(default_factory=dict)
     claim_users: dict = field(default_factory=dict)
@@ -67,6 +68,7 @@ def _note_pods(moment, cluster):
 
 
 def _note_objects(moment, cluster):
+    moment.autoscaled.update((cluster.name, ref) for ref in cluster.autoscaled())
     for ref, body in cluster.objects.items():
         if ref.kind in CONTROLLERS:
             moment.replicas[cluster.name, ref] = body["spec"]["replicas"]
@@ -221,11 +223,11 @@ class Oracle:
         if not self.files.skipped:
             return wanted
         # A skipped cluster's pods are no successors, so only a lower total lets others stop.
-        earlier = self.last_finished_files
-        evacuated = earlier.evacuated | self.files.evacuated
-        given_up = max(0, self._pods_in(earlier.named(workload.name), evacuated) - wanted)
-        emptied = _emptied_by(self.files.evacuated, workload)
-        staying = (cluster for cluster in self.readable if cluster not in emptied)
+        earlier = self.last_finished_files.named(workload.name)
+        evacuated = self.last_finished_files.evacuated | self.files.evacuated
+        given_up = max(0, self._pods_in(earlier, evacuated) - wanted)
+        placed = {*earlier.weights, earlier.standby}.intersection(self.readable)
+        staying = placed - _emptied_by(self.files.evacuated, workload)
         running = sum(self.last_counts[cluster, workload.ref] for cluster in staying)
         return min(wanted, running - given_up)
 
@@ -236,12 +238,15 @@ class Oracle:
         (counts,) = workload.divisions()
         total = 0
         for cluster in counts.keys() - _emptied_by(evacuated, workload):
+            key = (cluster, workload.ref)
             if not workload.bounds:
                 total += counts[cluster]
-            elif (cluster, workload.ref) in self.before.replicas:
-                total += min(self.before.replicas[cluster, workload.ref], workload.bounds[1])
-            else:
+            elif key not in self.before.replicas:
                 total += min(counts[cluster], workload.bounds[0])
+            elif key in self.before.autoscaled:
+                total += min(self.before.replicas[key], workload.bounds[1])
+            else:
+                total += min(self.before.replicas[key], counts[cluster])
         return total
 
     def _is_stopped(self, workload):

@@ -1,5 +1,7 @@
 """Cases that drawn fleets reach only rarely. `Scene.up` also checks each run against the oracle."""
 
+from itertools import count
+
 import pytest
 
 from tests.fleets.cluster import BROKEN_IMAGE
@@ -72,12 +74,21 @@ def test_a_cluster_that_stood_in_for_another_can_be_evacuated_too(skip):
     assert replicas(scene) == {"west": int(skip), "east": int(skip), "edge": 1}
 
 
-def test_the_last_cluster_that_answers_keeps_covering_when_it_is_evacuated():
+@pytest.mark.parametrize("skip", [False, True])
+def test_the_last_cluster_keeps_covering_when_it_is_evacuated_too(skip):
     scene = adopted(BOTH, replicas=4)
-    assert scene.up(scene.files.evacuating("west", skip=True)) == "green"
+    assert scene.up(scene.files.evacuating("west", skip)) == "green"
 
     assert scene.up(scene.files.evacuating("east")) == "green"
+    assert not scene.run.written
     assert replicas(scene)["east"] == 4
+
+
+def test_an_autoscaled_workload_does_not_move_to_a_held_cluster():
+    scene = adopted(BOTH, is_divided=False, bounds=(1, 6))
+    moved = scene.files.editing("web", weights={"west": 1, "edge": 1}, hold="edge")
+
+    assert refused_for(scene, moved) == {"held-cluster"}
 
 
 def test_a_copy_that_is_gone_from_the_evacuated_cluster_does_not_block():
@@ -95,6 +106,18 @@ def test_the_early_end_of_an_evacuation_is_still_refused_after_a_failed_run():
     assert scene.up(still_skipped, ANY_RISK, failing_write=1) == "failed"
 
     assert refused_for(scene, still_skipped) == {"held-cluster"}
+
+
+@pytest.mark.parametrize("weights", [{"west": 1}, {"west": 3, "east": 1}])
+def test_a_move_that_was_cut_short_still_names_the_disks_that_it_leaves(weights):
+    for failing_write in count():
+        scene = adopted(weights, kind="StatefulSet", replicas=4, disk="data")
+        moved = scene.files.editing("web", weights=BOTH)
+        assert scene.up(moved, ANY_RISK, failing_write) == "failed"
+        if replicas(scene).get("east") == 2:
+            break
+
+    assert refused_for(scene, moved) == {"data-left-behind"}
 
 
 @pytest.mark.parametrize(

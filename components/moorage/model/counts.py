@@ -103,7 +103,7 @@ def _evacuate(
         for name in declared.variants
         if clusters[name].evacuate and not why_it_stays(declared, name)
     ]
-    free = _free_clusters(declared, clusters)
+    free = _free_clusters(declared, clusters, running)
     lost = tuple(name for name in evacuated if usual.get(name) and name not in free)
     covering = _covering(declared, usual, lost, free) if lost and free else {}
     if not any(covering.values()):
@@ -123,13 +123,17 @@ def _evacuate(
     return _Outcome(usual, counts, (*lost, *had_pods))
 
 
-def _free_clusters(declared: Declared, clusters: Mapping[str, ClusterConfig]) -> list[str]:
+def _free_clusters(
+    declared: Declared, clusters: Mapping[str, ClusterConfig], running: Running
+) -> list[str]:
     """List the clusters that can take over. An evacuated one does so only as the last resort."""
     # `declared.held` would also count a cluster that only waits for its stage.
     placement = declared.workload.config.placement
     held = placement.hold if placement else []
     writable = [name for name in declared.variants if not (clusters[name].skip or name in held)]
-    return [name for name in writable if not clusters[name].evacuate] or writable
+    healthy = [name for name in writable if not clusters[name].evacuate]
+    not_yet_emptied = [name for name in writable if name not in running.applied_covers]
+    return healthy or not_yet_emptied or writable
 
 
 def _covering(declared: Declared, usual: Shares, lost: tuple[str, ...], free: list[str]) -> Shares:

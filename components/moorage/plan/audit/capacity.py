@@ -79,10 +79,14 @@ class CapacityAudit:
         """Count, for each cluster, the pods that the files want and that the run does not start."""
         lacking = {}
         for step in self._steps[ref]:
-            if isinstance(step, CopyStep) and step.wanted_count and not step.autoscaled:
-                pods = self._playback.pods_now(step.cluster, ref, "ready", "starting", "unready")
-                if (missing := step.wanted_count - pods - step.assumed_count) > 0:
-                    lacking[step.cluster] = missing
+            if not (isinstance(step, CopyStep) and step.wanted_count):
+                continue
+            pods = self._playback.pods_now(step.cluster, ref, "ready", "starting", "unready")
+            pods += step.assumed_count
+            # An autoscaler chooses the count of a copy that runs, but it starts none.
+            is_up_to_its_autoscaler = step.autoscaled and pods > 0
+            if pods < step.wanted_count and not is_up_to_its_autoscaler:
+                lacking[step.cluster] = step.wanted_count - pods
         return lacking
 
     def _files_say_none(self, ref: Ref, low: _Low) -> bool:

@@ -25,7 +25,7 @@ def data_harms(playback: Playback, steps: Sequence[Step]) -> Iterator[Harm]:
     deleted: dict[Key, set[Ref]] = defaultdict(set)
     for event in playback.events:
         deleted[event.step.cluster, event.step.ref] |= event.consequences.deleted
-    growing = {step.ref for step in steps if growth(step) > 0 or step.action == "create"}
+    growing = {step.ref for step in steps if _takes_on_pods(step)}
     for key, step in by_key.items():
         lost = _data_among(deleted[key], playback.before[step.cluster])
         if lost:
@@ -64,6 +64,19 @@ def armed_data_harms(
             )
             # Accepting that it is armed must not accept a deletion in this run as well.
             yield replace(harm, change=["armed", harm.change])
+
+
+def _takes_on_pods(step: Step) -> bool:
+    """Tell whether a copy grows, in this run or in one that was cut short in mid-move."""
+    if growth(step) > 0 or step.action == "create":
+        return True
+    intent = step.recorded.intent if isinstance(step, CopyStep) and step.recorded else None
+    if not (intent and intent.must_be_ready and step.target):
+        return False
+    counts = [replicas(body) or 0 for body in intent.earlier]
+    # With nothing before its present content, that run created it, or kept it as a successor.
+    is_successor = len(counts) == 1
+    return is_successor or any(count < (replicas(step.target) or 0) for count in counts)
 
 
 def _lost_with(cluster: SimulatedCluster, ref: Ref) -> set[Ref]:
