@@ -91,6 +91,23 @@ def test_an_autoscaled_workload_does_not_move_to_a_held_cluster():
     assert refused_for(scene, moved) == {"held-cluster"}
 
 
+def test_a_skipped_cluster_that_a_tie_left_out_does_not_block_another_evacuation():
+    scene = adopted({**BOTH, "edge": 1}, {"east": 1, "edge": 1}, replicas=2)
+    assert scene.up(scene.files.evacuating("west", skip=True)) == "green"
+
+    assert scene.up(scene.files.evacuating("edge")) == "green"
+    assert replicas(scene) == {"east": 2, "edge": 0}
+
+
+def test_a_copy_that_was_let_go_and_scaled_by_hand_does_not_block_an_evacuation():
+    scene = adopted({"west": 1}, replicas=1, on_leave="keep")
+    assert scene.up(scene.files.editing("web", weights={"west": 1, "east": 2})) == "green"
+    scene.world.scale_by_hand("west", scene.files.named("web").ref, 4)
+
+    assert scene.up(scene.files.evacuating("east", skip=True)) == "green"
+    assert replicas(scene)["west"] == 4
+
+
 def test_a_copy_that_is_gone_from_the_evacuated_cluster_does_not_block():
     scene = adopted(BOTH, replicas=4)
     scene.world.delete_by_hand("east", scene.files.named("web").ref)
@@ -142,6 +159,14 @@ def test_karmada_restarts_a_growing_copy_only_at_its_new_count():
     scene = adopted(BOTH, kind="StatefulSet", replicas=2, mode="federated")
 
     assert scene.up(scene.files.editing("web", replicas=4, image=BROKEN_IMAGE)) == "failed"
+    assert not scene.run.harms
+
+
+def test_karmada_does_not_restart_a_copy_that_is_about_to_stop():
+    counts = {"east": 0}
+    scene = adopted(BOTH, is_divided=False, counts=counts, strategy="recreate", mode="federated")
+
+    assert scene.up(scene.files.editing("web", counts={"west": 0}, image="app:2")) == "green"
     assert not scene.run.harms
 
 

@@ -44,7 +44,7 @@ def plan_departure(inputs: Inputs, wanted: Wanted, cluster: str) -> ObjectPlan:
         deleted = pulumi_deletes(inputs, declared, cluster)
         return ObjectPlan([replace(step, action="delete", target=None) if deleted else step])
     never_had_it = not (before.departure or live or inputs.is_placed(cluster, ref))
-    if never_had_it and cluster in wanted.by_files:
+    if never_had_it and (cluster in wanted.by_files or 0 in before.counts):
         return ObjectPlan()
     departure = _departure(inputs, declared, cluster, live)
     if left := before.departure:

@@ -36,7 +36,8 @@ def workloads_at_rest(inputs: Inputs, wanted: Iterable[Wanted]) -> frozenset[str
         for cluster, body in each.by_files.items():
             before.discard(key := (cluster, declared.ref))
             last = copies.get(key)
-            joins = last is None and (declared.mode == "observed" or declared.covers)
+            stands_in = declared.covers and (last is None or last.departure)
+            joins = stands_in or (last is None and declared.mode == "observed")
             if cluster in declared.held or joins:
                 continue
             if last and evacuating:

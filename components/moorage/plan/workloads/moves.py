@@ -129,6 +129,10 @@ def _pin(step: Step, declared: Declared, federated: Federated, shares: Shares) -
     interim = final if overridden else shares.get(step.cluster, final)
     # The verdict judges a restart at the final count. With fewer pods it could leave a gap.
     restarts = any(change.path[:2] == ("spec", "template") for change in step.changes)
+    if restarts and final == 0 and step.live and step.phase == Phase.SHRINKING:
+        # Pods that are about to stop keep their content, or they would go down before their time.
+        held = {"operator": "add", "path": _REPLICAS, "value": now}
+        return [*_as_it_is(step.live, federated.template), held]
     least = final if restarts else min(now, final)
     on_the_way = least <= interim <= max(now, final)
     count = now if step.phase == Phase.SHRINKING else 0 if on_the_way else final
