@@ -24,6 +24,7 @@ from moorage.plan import resource_names as names
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.run import operations as op
 from moorage.plan.run.order import run_of
+from moorage.plan.stages.evidence import why_not_ready
 from moorage.plan.workloads.facts import binding_of, shares_in
 from moorage.plan.workloads.last_run import Barrier
 from sandbox.api import dig, new
@@ -44,6 +45,7 @@ NOT_MODELLED = (
     op.ChangeAks,
     op.ParkReleases,
     op.RestoreLabels,
+    op.ReplaceStuckPods,
     op.RemoveStackMarks,
 )
 
@@ -120,6 +122,7 @@ class World(Bench):
         except Failed:
             if staged and staged.undo and self._unready(staged, self.tried):
                 staged.progress.failure = "It is stuck."
+                staged.progress.written = []
                 for operation in run.undo:
                     yield from self._carry_out(operation, staged)
             if staged:
@@ -154,7 +157,13 @@ class World(Bench):
             case op.AwaitScheduling() | op.AwaitLettingGo() | op.AwaitDelivery():
                 self._catch_up()
             case op.AwaitRollout(steps, placements):
+                if staged:
+                    written = staged.written(steps, self.tried)
+                    staged.progress.note_written(staged.outcome.record.run, written)
                 self._wait(steps, placements)
+            case op.AwaitEarlier(copies):
+                for cluster, ref in copies:
+                    self.await_ready(cluster, ref)
             case op.RevertCopies(patches):
                 for (cluster, ref), own in patches.items():
                     yield cluster, ref
@@ -162,6 +171,7 @@ class World(Bench):
             case op.StoreFinish(run_number):
                 if staged:
                     progress = staged.progress
+                    progress.written = []
                     progress.done = progress.done if staged.paused else staged.wait is None
                     yield from self._store_progress(staged)
                 if run_number:
@@ -175,8 +185,8 @@ class World(Bench):
         yield from self._register(names.ROLLOUT_PROGRESS, {"input": staged.progress.as_text()})
 
     def _unready(self, run, clusters):
-        lives = (self.live[cluster].get(ref) for cluster, ref in run.watched(clusters))
-        return any(live and unsettled(live) for live in lives)
+        lives = ((step, self.live[step.cluster].get(step.ref)) for step in run.watched(clusters))
+        return any(why_not_ready(run.change, step, live) for step, live in lives)
 
     def _pass(self, run, gate):
         progress, name = run.progress, gate.stage.name

@@ -49,9 +49,12 @@ class Acceptance:
 
     def take(self, each: Declared, fixes: Mapping[str, Fix], steps: Sequence[Step]) -> None:
         patches = {name: fix.patch for name, fix in fixes.items()}
-        if each.schedule.weights is not None and any(
-            "replicas" in p.get("spec", ()) for p in patches.values()
+        is_scaled = any("replicas" in patch.get("spec", ()) for patch in patches.values())
+        if is_scaled and any(
+            fix.step.declared and fix.step.declared.covers for fix in fixes.values()
         ):
+            raise _cannot(each, f"an evacuation decides the counts of {each.ref} for now")
+        if is_scaled and each.schedule.weights is not None:
             self._reweigh(each, steps)
             patches = {name: _without_count(patch) for name, patch in patches.items()}
         wanted = self._copies()

@@ -1,6 +1,12 @@
 """Whether an object's pods are all there and ready, read from its status."""
 
 from moorage.base.problems import Json
+from moorage.kube.custom_health import (
+    custom_failure,
+    custom_unsettled,
+    is_paused_rollout,
+    runs_custom_pods,
+)
 from moorage.kube.objects import built_in_kind, dig, maps_at, replicas
 
 
@@ -37,6 +43,9 @@ def holds(live: Json, condition: str) -> bool:
 def unsettled(live: Json) -> str | None:
     """Why a rollout or a scaling is not finished; nothing if it is."""
     kind = built_in_kind(live)
+    if runs_custom_pods(live):
+        # Like a paused Deployment, a paused Rollout has got as far as it is meant to.
+        return None if is_paused_rollout(live) else custom_unsettled(live)
     if kind == "Pod":
         done = holds(live, "Ready") or dig(live, "status", "phase") == "Succeeded"
         return None if done else "not ready"
@@ -49,13 +58,42 @@ def unsettled(live: Json) -> str | None:
     wanted = wanted_pods(live) or 0
     daemons = kind == "DaemonSet"
     available = _count(live, "numberAvailable" if daemons else "availableReplicas")
-    updated = _count(live, "updatedNumberScheduled" if daemons else "updatedReplicas")
-    surplus = _count(live, "numberMisscheduled") if daemons else _count(live, "replicas") - wanted
+    updated = updated_pods(live)
+    # A DaemonSet's pod stays for good on a node that got a NoSchedule taint later.
+    surplus = 0 if daemons else _count(live, "replicas") - wanted
     if updated < (due := wanted - held_back(live)):
         return f"{updated} of {due} pods are new"
     if available < wanted:
         return f"{available} of {wanted} pods are ready"
     return f"{surplus} old pods remain" if surplus > 0 else None
+
+
+def updated_pods(live: Json) -> int:
+    """Count the pods of a Deployment, StatefulSet or DaemonSet that run its newest template."""
+    is_daemon_set = live["kind"] == "DaemonSet"
+    return _count(live, "updatedNumberScheduled" if is_daemon_set else "updatedReplicas")
+
+
+def unfinished_work(live: Json) -> str | None:
+    """Say why others cannot rely on an object yet. A Job has to complete, too."""
+    kind = built_in_kind(live)
+    if kind == "Job":
+        return None if holds(live, "Complete") else "it has not completed"
+    return unsettled(live) if kind else custom_unsettled(live)
+
+
+def failure_of(live: Json) -> str | None:
+    """Say why an object has failed in a way that no waiting mends."""
+    kind = built_in_kind(live)
+    if kind == "Job":
+        return "it has failed" if holds(live, "Failed") else None
+    return None if kind else custom_failure(live)
+
+
+def vanishes_when_done(body: Json) -> bool:
+    """Tell whether this is a Job that Kubernetes deletes once it has finished."""
+    has_ttl = dig(body, "spec", "ttlSecondsAfterFinished") is not None
+    return built_in_kind(body) == "Job" and has_ttl
 
 
 def held_back(body: Json) -> int:
@@ -82,7 +120,9 @@ def provider_would_wait(live: Json, endpoints: Json | None) -> bool:
         return not holds(live, "Complete")
     if kind == "PersistentVolumeClaim":
         return bool(dig(live, "status", "phase") != "Bound")
-    return bool(unsettled(live) or held_back(live)) and kind != "CustomResourceDefinition"
+    if kind in (None, "CustomResourceDefinition"):
+        return False
+    return bool(unsettled(live) or held_back(live))
 
 
 def _count(live: Json, key: str) -> int:

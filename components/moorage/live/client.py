@@ -85,6 +85,27 @@ class Client:
             if not (token := page["metadata"].get("continue", "")):
                 return [{**item, "apiVersion": api_version, "kind": kind} for item in items]
 
+    def list_version(self, ref: Ref) -> str:
+        """Return the version from which `last_state` can follow objects like this one."""
+        path = self._path(ref.api_version, ref.kind, ref.namespace)
+        page = self._request("GET", f"{path}?limit=1", f"list {ref.kind} objects")
+        return str(page["metadata"].get("resourceVersion", ""))
+
+    def last_state(self, ref: Ref, since: str) -> Json | None:
+        """Return an object as it last was after a version, also if it is gone. None if unknown."""
+        query = {
+            "watch": "true",
+            "resourceVersion": since,
+            "fieldSelector": f"metadata.name={ref.name}",
+            "timeoutSeconds": "1",
+        }
+        path = self._path(ref.api_version, ref.kind, ref.namespace)
+        response = self._send("GET", f"{path}?{urlencode(query)}", None, {})
+        lines = response.data.splitlines() if response.status == 200 else []
+        events = [json.loads(line) for line in lines]
+        states = [event["object"] for event in events if event["type"] != "ERROR"]
+        return states[-1] if states else None
+
     def get(
         self, api_version: str, kind: str, name: str, namespace: str | None = None
     ) -> Json | None:

@@ -66,7 +66,14 @@ class Executor:
             case op.AwaitDelivery(steps, placements):
                 self._rollout(placements).wait_for_revision(steps)
             case op.AwaitRollout(steps, placements):
+                if self.stages:
+                    self.stages.note_written(steps)
                 self._rollout(placements).wait_for(steps, "the workloads")
+            case op.AwaitEarlier(copies):
+                self._rollout({}).wait_for_earlier(copies)
+            case op.ReplaceStuckPods(steps, placements):
+                self._rollout(placements).wait_until_observed(steps)
+                write.replace_stuck_pods(steps, clients)
             case op.RemoveStackMarks(steps, stack):
                 write.remove_stack_marks(steps, stack, clients)
             case op.ParkReleases(releases, stack):

@@ -24,6 +24,7 @@ def judge_stages(stack: Stack) -> Iterator[Problem]:
         yield warning("no-canary", first.name, stack.at("stages", 0), message)
     for objects in by_workload.values():
         yield from _beyond_reach(stack, objects)
+        yield from _without_prometheus(stack, objects)
         yield from () if passed_over else _without_canary(stack, objects)
 
 
@@ -36,6 +37,24 @@ def _beyond_reach(stack: Stack, objects: list[Declared]) -> Iterator[Problem]:
             fix = f"Use `placement` and `overrides`, or give {key} `rollout: {{staged: false}}`."
             yield Problem("cannot-stage", key, each.workload.entry.at(), message, fix)
             return
+
+
+def _without_prometheus(stack: Stack, objects: list[Declared]) -> Iterator[Problem]:
+    """Refuse `checks` that a gate could ask no server for. The last cluster has no gate."""
+    workload = objects[0].workload
+    gated = [name for stage in stack.stages for name in stage.clusters]
+    last_batch = stack.stages.order[-1].batches[-1]
+    placed = {name for declared in objects for name in declared.variants}
+    lacking = [
+        name
+        for name in gated
+        if name in placed and name not in last_batch and name not in stack.stages.prometheus
+    ]
+    if workload.config.rollout.checks and lacking:
+        message = f"{workload.key} has `checks`, and {', '.join(lacking)} has no Prometheus."
+        fix = "Set moorage:prometheus, or `prometheus` on that cluster."
+        place = workload.entry.at("rollout", "checks")
+        yield Problem("missing-key", workload.key, place, message, fix)
 
 
 def _without_canary(stack: Stack, objects: list[Declared]) -> Iterator[Problem]:

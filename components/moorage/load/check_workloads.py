@@ -14,6 +14,7 @@ from moorage.kube.objects import (
 )
 from moorage.load.check_failover import judge_failover
 from moorage.load.check_federation import judge_federation
+from moorage.load.check_order import judge_order
 from moorage.load.check_selectors import idle_selectors
 from moorage.load.check_stages import judge_stages
 from moorage.model.counts import with_counts
@@ -29,7 +30,7 @@ _HOSTNAME = "kubernetes.io/hostname"
 def judge_files(stack: Stack) -> tuple[list[Problem], list[Problem]]:
     """Errors, and warnings."""
     counted = with_counts(stack)
-    errors = [*_port_collisions(stack), *judge_federation(counted)]
+    errors = [*_port_collisions(stack), *judge_federation(counted), *judge_order(stack)]
     warnings = [*idle_selectors(stack), *judge_failover(stack)]
     for each in judge_stages(counted):
         (errors if each.blocks else warnings).append(each)

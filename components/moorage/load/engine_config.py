@@ -16,7 +16,7 @@ from moorage.load.project import KEYS, NAMESPACE
 # under these: elsewhere are names and counts, which reports cannot do without.
 _MAY_BE_SECRET = frozenset(
     {"patch", "values", "manifests", "overriders", "content", "clientSecret"}
-    | {"clientCertificatePassword"}
+    | {"clientCertificatePassword", "token"}
 )
 
 

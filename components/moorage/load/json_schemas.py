@@ -16,8 +16,18 @@ _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 _TEXT = {"type": "string"}
 _PATHS = {"type": "array", "items": _TEXT}
 _SECURE = {"type": "object", "properties": {"secure": _TEXT}, "required": ["secure"]}
-_SECRET_KEYS = ("content", "clientSecret", "clientCertificatePassword")
-_ONE_OR_MANY = ("manifests", "clusters", "hold", "standby", "allow", "staysManaged", "apiVersions")
+_SECRET_KEYS = ("content", "clientSecret", "clientCertificatePassword", "token")
+_PROMETHEUS = {"anyOf": [_TEXT, {"$ref": "#/$defs/PrometheusConfig"}]}
+_ONE_OR_MANY = (
+    "manifests",
+    "clusters",
+    "hold",
+    "standby",
+    "allow",
+    "staysManaged",
+    "apiVersions",
+    "after",
+)
 _TYPES = {"text": "string", "list": "array", "map": "object"}
 
 
@@ -29,6 +39,7 @@ def stack_schema() -> Json:
         "moorage:onDrift": {"enum": ["refuse", "leave"]},
         "moorage:stages": {"type": "array", "items": _ref(StageConfig)},
         "moorage:approve": {"anyOf": [_TEXT, _PATHS]},
+        "moorage:prometheus": _PROMETHEUS,
         "moorage:policies": {"type": ["string", "array"]},
         "moorage:secrets": _map_of(_map_of(_SECURE)),
         "moorage:waitSeconds": {"type": ["integer", "string"], "minimum": 1},
@@ -71,6 +82,8 @@ def _definitions() -> Json:
         for key, own in definition.get("properties", {}).items():
             if key in _SECRET_KEYS:
                 definition["properties"][key] = _SECURE
+            elif key == "prometheus":
+                definition["properties"][key] = _PROMETHEUS
             elif key in _ONE_OR_MANY or (key == "values" and own.get("type") == "array"):
                 definition["properties"][key] = {"anyOf": [_TEXT, own]}
     return definitions

@@ -12,7 +12,7 @@ from moorage.load.encrypted import with_placeholders
 NAMESPACE = "moorage:"
 KEYS = (
     "clusters", "controlPlane", "policies", "workloads", "secrets", "waitSeconds", "onDrift",
-    "stages", "approve",
+    "stages", "approve", "prometheus",
 )  # fmt: skip
 
 

@@ -28,12 +28,14 @@ from moorage.model.aks.declared_cluster import AksModel
 from moorage.model.control_plane.plane_config import ControlPlaneConfig
 from moorage.model.policies.documents import checked
 from moorage.model.stack import Stack, Workload, members_of
+from moorage.model.stage_config import PrometheusConfig
 from moorage.model.workload_config import ClusterConfig, WorkloadConfig
 
 _DEFAULT_WAIT_SECONDS = 600
 CLUSTER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
 _CLUSTER_SECRETS = (
     ("kubeconfig", "content"),
+    ("prometheus", "token"),
     ("aks", "credentials", "clientSecret"),
     ("aks", "credentials", "clientCertificatePassword"),
 )
@@ -147,6 +149,7 @@ class _StackReader:
         workloads = self.workloads(known)
         for workload in workloads.values():
             reader.add(workload)
+        stages = read_stages(loader, self.stage_blocks(), known, reader.objects)
         stack = Stack(
             base=loader.base,
             config=self.config,
@@ -161,7 +164,7 @@ class _StackReader:
             warnings=self.warnings,
             releases=releases.releases,
             on_drift=self.on_drift(),
-            stages=read_stages(loader, self.stage_blocks(), known, reader.objects),
+            stages=replace(stages, prometheus=self.prometheus(known)),
         )
         errors, warnings = judge_files(stack)
         refuse_if_any([*loader.problems, *errors])
@@ -259,6 +262,16 @@ class _StackReader:
         is_blank = stages.data is None and f"{NAMESPACE}stages" in self.config.data
         return replace(stages, data="") if is_blank else stages, self.block("approve")
 
+    def prometheus(self, clusters: dict[str, ClusterConfig]) -> dict[str, PrometheusConfig]:
+        """Give each cluster its own server, or else the stack's."""
+        block = self.block("prometheus")
+        shared = None
+        with self.loader.collecting():
+            if block.data is not None:
+                shared = validate(PrometheusConfig, block, "moorage:prometheus")
+        servers = {name: cluster.prometheus or shared for name, cluster in clusters.items()}
+        return {name: server for name, server in servers.items() if server}
+
     def on_drift(self) -> Literal["refuse", "leave"]:
         block = self.block("onDrift")
         if block.data not in (None, "refuse", "leave"):
@@ -322,6 +335,7 @@ def _credentials_in_clear(config: Document) -> Iterator[Problem]:
     clusters, secrets = f"{NAMESPACE}clusters", f"{NAMESPACE}secrets"
     paths: list[KeyPath] = [
         (f"{NAMESPACE}controlPlane", "kubeconfig", "content"),
+        (f"{NAMESPACE}prometheus", "token"),
         *((clusters, name, *rest) for name in keys(clusters) for rest in _CLUSTER_SECRETS),
         *((secrets, name, key) for name in keys(secrets) for key in keys(secrets, name)),
     ]

@@ -26,6 +26,8 @@ def why_it_stays(declared: Declared, cluster: str) -> str | None:
         return "it is held there"
     if keeps_data(body):
         return "its disks would not follow"
+    if not declared.ref.built_in:
+        return "moorage does not scale a custom resource"
     if replicas(body) is None:
         return f"a {declared.ref.kind} does not scale"
     return "it must run only once" if is_single and replicas(body) == 1 else None

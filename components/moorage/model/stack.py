@@ -104,6 +104,8 @@ class Declared:
     """A patch that names no object is for this one."""
     covers: tuple[str, ...] = ()
     """The evacuated clusters whose pods the others run. `decide_counts` fills this in."""
+    waiting: tuple[str, ...] = ()
+    """The clusters that keep their old content until their stage, by a hold or by an override."""
 
     @property
     def standby(self) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from moorage.base.problems import Json, Place
-from moorage.model.stage_config import StageConfig
+from moorage.model.stage_config import PrometheusConfig, StageConfig
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Stages:
     """The words of `moorage:approve`."""
     verify_jobs: Mapping[str, Json] = field(default_factory=dict, repr=False)
     """By workload."""
+    prometheus: Mapping[str, PrometheusConfig] = field(default_factory=dict, repr=False)
+    """For each cluster that has one, the server that knows its metrics."""
 
     def __iter__(self) -> Iterator[Stage]:
         return iter(self.order)

@@ -14,7 +14,7 @@ from moorage.model.aks.aks_config import AksConfig
 from moorage.model.control_plane.plane_config import Membership
 from moorage.model.rendered import ChartInputs, HelmConfig, KustomizeConfig
 from moorage.model.scheduling import Scheduling
-from moorage.model.stage_config import RolloutConfig
+from moorage.model.stage_config import PrometheusConfig, RolloutConfig
 
 Mode = Literal["observed", "managed", "federated"]
 OnLeave = Literal["drain", "keep", "delete"]
@@ -37,6 +37,7 @@ class ClusterConfig(Membership):
     aks: AksConfig | None = None
     kubeconfig: KubeconfigSource | None = None
     evacuate: bool = False
+    prometheus: PrometheusConfig | None = None
     allow: AllowEntries = Field(default_factory=list)
 
     @model_validator(mode="after")
@@ -99,6 +100,8 @@ class WorkloadConfig(Edits):
     helm: HelmConfig | None = None
     kustomize: KustomizeConfig | None = None
     placement: Placement | None = None
+    after: Names = Field(default_factory=list)
+    """The workloads that have to be ready in a cluster before this one is written there."""
     restart_on_change: bool = False
     rollout: RolloutConfig = Field(default_factory=RolloutConfig)
     overrides: dict[str, Override] = Field(default_factory=dict)

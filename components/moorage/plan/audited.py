@@ -6,7 +6,7 @@ from typing import Protocol
 
 from moorage.base.findings import Findings
 from moorage.plan.audit.audit import Audit, audit_run
-from moorage.plan.consent import judge_harms, with_harms
+from moorage.plan.consent import judge_harms, with_harms, with_unused_entries
 from moorage.plan.evacuation import choose_evacuation
 from moorage.plan.run.order import run_of
 from moorage.plan.stages.steps import StagedRun
@@ -41,6 +41,7 @@ def audited_plan(inputs: Inputs, clusters: Clusters) -> tuple[Inputs, Plan]:
 
 def with_waves_audited(read: Inputs, staged: StagedRun) -> StagedRun:
     """Audit a staged run in its own order. So far, its waves were audited as if they were one."""
+    staged = replace(staged, findings=with_unused_entries(read.stack, staged.findings))
     if sum(wave.plan is not None for wave in staged.waves) < 2:
         return staged
     outcome = staged.outcome

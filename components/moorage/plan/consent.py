@@ -26,7 +26,7 @@ def with_harms(stack: Stack, plan: Plan, audit: Audit, evacuation: EvacuationCho
     return replace(
         plan,
         steps=steps,
-        findings=Findings.of(findings, _unused_workload_entries(stack, findings)),
+        findings=with_unused_entries(stack, findings),
         emptied_services=audit.emptied_services,
         evacuation=evacuation,
     )
@@ -63,6 +63,18 @@ def unused_cluster_entries(stack: Stack, findings: Findings) -> Iterator[Problem
     for name in stack.clusters:
         for index, entry in _unused(stack.cluster_allow(name), findings):
             yield _unused_warning(name, entry, stack.at("clusters", name, "allow", index))
+
+
+def with_unused_entries(stack: Stack, findings: Findings) -> Findings:
+    """Warn of just those entries in workloads' `allow` lists that these findings do not use."""
+    others = (
+        finding
+        for finding in findings
+        if not (isinstance(finding, Problem) and finding.code == "unused-allow")
+        # An unused approval has the same code.
+        or finding.subject not in stack.workloads
+    )
+    return Findings.of(others, _unused_workload_entries(stack, findings))
 
 
 def _unused_workload_entries(stack: Stack, findings: Findings) -> Iterator[Problem]:

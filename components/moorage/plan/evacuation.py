@@ -1,7 +1,8 @@
 """Decide whether an evacuated cluster's pods stop.
 
 An evacuation is never refused for a harm. If stopping them would do one, the other clusters grow
-and all of its pods keep running, since nobody knows which of them the others need.
+and what would be harmed keeps running. While requests come in, all of its pods do, since nobody
+knows which of them a request needs.
 """
 
 from collections import Counter, defaultdict
@@ -16,26 +17,45 @@ from moorage.plan.consent import evacuated_cause
 from moorage.plan.workloads.harms import EvacuationChoice, Harm
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.moves import growth
-from moorage.plan.workloads.steps import Plan
+from moorage.plan.workloads.steps import Plan, Step
 
 
 def choose_evacuation(inputs: Inputs, plan: Plan, audit: Audit) -> EvacuationChoice:
     """Decide for each cluster, from a plan in which its pods stop and from that plan's audit."""
-    stopping: Counter[str] = Counter()
-    for step in filter(is_evacuation_stop, plan.steps):
-        stopping[step.cluster] -= growth(step)
+    stops = list(filter(is_evacuation_stop, plan.steps))
     harms = _harms_by_cluster(inputs, plan, audit)
-    findings: dict[str, Finding] = {}
-    for name, pods in stopping.items():
-        is_blind = "Service" in inputs.facts.clusters[name].forbidden
-        if harms[name] or is_blind:
-            findings[name] = _judge(inputs, name, pods, harms[name])
-    allowed = {name for name, finding in findings.items() if isinstance(finding, Allowed)}
+    findings: list[Finding] = []
+    allowed_to_stop = set()
+    kept: list[Step] = []
+    for name in sorted({step.cluster for step in stops}):
+        in_cluster = [step for step in stops if step.cluster == name]
+        needed = _needed(inputs, name, in_cluster, harms[name])
+        if not needed:
+            continue
+        finding = _judge(inputs, name, -sum(map(growth, needed)), harms[name])
+        findings.append(finding)
+        if isinstance(finding, Allowed):
+            allowed_to_stop.add(name)
+        else:
+            kept += needed
+    pods: Counter[str] = Counter()
+    for step in kept:
+        pods[step.cluster] -= growth(step)
     return EvacuationChoice(
-        keeps_running={name: stopping[name] for name in findings if name not in allowed},
-        allowed_to_stop=frozenset(allowed),
-        findings=Findings.of(findings.values()),
+        keeps_running=dict(pods),
+        kept_copies=frozenset((step.cluster, step.ref) for step in kept),
+        allowed_to_stop=frozenset(allowed_to_stop),
+        findings=Findings.of(findings),
     )
+
+
+def _needed(inputs: Inputs, cluster: str, stops: list[Step], harms: list[Harm]) -> list[Step]:
+    """Pick the copies that have to keep running in an evacuated cluster."""
+    is_blind = "Service" in inputs.facts.clusters[cluster].forbidden
+    if is_blind or any(harm.kind == "addresses" for harm in harms):
+        return stops
+    causes = {key for harm in harms for key in harm.causes}
+    return [step for step in stops if (step.cluster, step.ref) in causes]
 
 
 def _harms_by_cluster(inputs: Inputs, plan: Plan, audit: Audit) -> dict[str, list[Harm]]:

@@ -40,7 +40,7 @@ def verdict_fingerprint(plan: FleetPlan) -> str:
     steps = sorted((s for s in whole.steps if not s.quiet), key=lambda s: (s.ref, s.cluster))
     releases = [
         [each.key, each.action, each.event, each.after.digest, each.skipped_hooks]
-        for each in plan.workloads.releases
+        for each in whole.releases
         if each.action != "keep" or each.event
     ]
     # Its text counts nodes, so the spec stands for what an AKS change asks.

@@ -9,6 +9,7 @@ from dataclasses import replace
 from moorage.base.findings import Finding, Findings, NotChecked
 from moorage.base.stack_state import StackState
 from moorage.live.client import Client
+from moorage.live.stages.checks import checks_of, rehearse_checks
 from moorage.plan.aks.node_effects import AksChange
 from moorage.plan.aks.planner import ClusterPlan, plan_cluster
 from moorage.plan.aks.record import AksHistory
@@ -51,6 +52,10 @@ def prepare_stages(
     reached, findings = as_far_as(run.released), list[Finding]()
     for name, plan in reached.items():
         findings += plan.findings if run.paused else [*aks[name].findings, *plan.findings.refusals]
+    if dry_runs and run.is_due and not run.paused:
+        changed = {(name, key) for name, keys in run.change.reaches.items() for key in keys}
+        readable = {pair for pair in changed if pair[0] in clients}
+        findings += rehearse_checks(checks_of(inputs.stack, readable))
     findings += (
         NotChecked(f"whether the nodes of {name} get ready: the stack has no way into it")
         for name in sorted(waiting.keys() - clients.keys())

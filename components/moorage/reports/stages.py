@@ -1,7 +1,7 @@
 """A staged rollout in words: its stages, where this run ends, and the pods at risk."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
@@ -32,7 +32,7 @@ def waiting_in_words(run: StagedRun) -> str:
     if wait is None:
         return "This run goes through every stage."
     if run.paused:
-        return "This run moves pods for an evacuation. The next one goes on with the rollout."
+        return "This run only changes counts, and leaves the rollout where it is."
     name = wait.stage.name
     if wait.what == "approval":
         return (
@@ -42,6 +42,11 @@ def waiting_in_words(run: StagedRun) -> str:
         return (
             f"The stage {name} cannot pass its gate: a cluster is held, skipped or evacuated. "
             "End that, revert the change, or take the cluster out of the stage."
+        )
+    if wait.what == "pods with the change":
+        return (
+            f"No pod of a changed workload runs the change in the stage {name}, since its rollout "
+            "is paused or held back. Let it roll there, or revert the change."
         )
     if wait.what == "soak":
         length = f"until {until}" if (until := _until(run)) else f"for {wait.stage.config.soak}"
@@ -59,12 +64,20 @@ def stage_notes(stages: Stages, run: StagedRun) -> list[str]:
     at_risk, total = _pods_at_risk(stages, run)
     risk = f"At worst {at_risk} of {counted(total, 'pod')} are affected before anyone approves."
     shows_risk = total > 0 and not run.paused
-    return [*lines, (ends if run.wait else "") + waiting_in_words(run), *[risk] * shows_risk]
+    lines += _later_canaries(stages, run)
+    lines += _reverts_in_words(run)
+    lines.append((ends if run.wait else "") + waiting_in_words(run))
+    return [*lines, risk] if shows_risk else lines
 
 
 def stages_as_json(stages: Stages, run: StagedRun) -> Json:
     at_risk, total = _pods_at_risk(stages, run)
-    own = {"stages": list(_stages(stages, run)), "podsAtRisk": at_risk, "pods": total}
+    own: Json = {"stages": list(_stages(stages, run)), "podsAtRisk": at_risk, "pods": total}
+    own["canaries"] = {key: stage.name for key, stage in run.canaries.items()}
+    own["reverts"] = [
+        {"object": str(step.ref), "cluster": step.cluster, "effect": step.verdict.effect}
+        for step in (run.undo.reverts if run.undo else ())
+    ]
     return waiting_as_json(run) | own
 
 
@@ -76,6 +89,22 @@ def stale_rollout(stages: Stages, run: StagedRun) -> Iterator[Problem]:
     elif run.wait and run.progress.began and days >= _OLD_AFTER_DAYS:
         message = f"The rollout began {days} days ago. {waiting_in_words(run)}"
         yield Problem("unfinished", "rollout", place, message)
+
+
+def _later_canaries(stages: Stages, run: StagedRun) -> Iterator[str]:
+    first = stages.order[0]
+    for key, stage in sorted(run.canaries.items()):
+        if stage is not first:
+            yield f"{key} has no pod in {first.name}, so its canary is {stage.name}."
+
+
+def _reverts_in_words(run: StagedRun) -> Iterator[str]:
+    clusters = defaultdict(list)
+    for step in run.undo.reverts if run.undo else ():
+        clusters[step.ref, step.verdict.effect].append(step.cluster)
+    for (ref, effect), names in clusters.items():
+        how = "" if effect == "unchanged" else f" ({effect})"
+        yield f"If it fails, {ref} goes back in {', '.join(names)}{how}."
 
 
 def _stages(stages: Stages, run: StagedRun) -> Iterator[Json]:

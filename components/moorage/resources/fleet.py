@@ -52,6 +52,7 @@ class FleetArgs(TypedDict):
     onDrift: NotRequired[Literal["refuse", "leave"]]
     stages: NotRequired[list[dict[str, Any]]]
     approve: NotRequired[list[str]]
+    prometheus: NotRequired[str | dict[str, Any]]
     waitSeconds: NotRequired[int]
     base: NotRequired[str]
     """The folder to which paths are relative. Default: the project's."""

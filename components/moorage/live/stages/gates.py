@@ -1,23 +1,32 @@
-"""Check one gate: readiness, the Jobs that verify, and the soak."""
+"""Check one gate: readiness, the Jobs that verify, the soak, and the metrics."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
 
-from moorage.base.problems import Json, Problem, Refused
-from moorage.kube.health import holds, unsettled, wanted_pods
-from moorage.kube.objects import Ref, maps_at
+from moorage.base.problems import CannotRun, Json, Problem, Refused
+from moorage.kube.health import failure_of, holds, vanishes_when_done, wanted_pods
+from moorage.kube.objects import dig, maps_at
 from moorage.kube.pods import restarts_of
 from moorage.live.client import Client
+from moorage.live.stages.checks import ClusterCheck, checks_of
+from moorage.live.stages.verify_jobs import VerifyJobs
 from moorage.live.waiting import wait_until
-from moorage.live.workloads.pod_census import pods_of
+from moorage.live.workloads.pod_census import Pods, pods_of
 from moorage.live.workloads.read import read_objects
 from moorage.model.stack import Stack
+from moorage.plan.stages.evidence import runs_only_old_pods, why_failed, why_not_ready
 from moorage.plan.stages.steps import Gate, StagedRun
 from moorage.plan.workloads.record import Key
+from moorage.plan.workloads.steps import Step
 
 _FIX = "No later stage has the change. Mend it or revert it, then run again."
-_KEEP_JOB_SECONDS = 86400
 _LOOK_EVERY_SECONDS = 15
+_DEALLOCATED = "node.cloudprovider.kubernetes.io/shutdown"
+
+Watched = list[tuple[Step, Json | None]]
+"""The copies that a gate looks at, each as it is now."""
 
 
 class Gates:
@@ -28,113 +37,223 @@ class Gates:
         clients: Mapping[str, Client],
         report: Callable[[str], None],
     ) -> None:
-        self.stack, self.run, self.clients, self.report = stack, run, clients, report
+        self.stack = stack
+        self.run = run
+        self.clients = clients
+        self.report = report
+        self._job_versions: dict[Key, str] = {}
+        """For each Job with a TTL that this run creates, a version from before its creation."""
+
+    def follow_jobs(self, clusters: Sequence[str]) -> None:
+        """Prepare to learn the result of each new Job that may be gone before it is looked at."""
+        for step in self.run.watched(clusters):
+            if step.action == "create" and step.target and vanishes_when_done(step.target):
+                with suppress(CannotRun):
+                    version = self.clients[step.cluster].list_version(step.ref)
+                    self._job_versions[step.cluster, step.ref] = version
 
     def pass_through(self, gate: Gate) -> None:
+        """Return once the gate's clusters have proved the change, or its soak has to go on."""
         progress = self.run.progress
-        self._wait(lambda: self.unready(gate.clusters), f"the stage {gate.stage.name} to be ready")
+        began = time.time()
+        self._wait_until_ready(gate, gate.clusters)
         if gate.verifies:
+            self._check_vanished_jobs(gate)
             self._verify(gate)
+            if not gate.stage.config.soak_seconds:
+                self._pass_checks(gate, gate.clusters, began)
             progress.verified = sorted({*progress.verified, *gate.clusters})
         if gate.soak != "none":
             self._soak(gate)
 
     def unready(self, clusters: Sequence[str]) -> list[str]:
-        """What keeps these clusters from being as ready as before the change."""
-        lines = [
-            f"{ref} in {cluster}: {why}"
-            for (cluster, ref), live in self._watched(clusters).items()
-            if live and (why := unsettled(live))
-        ]
-        return lines + [
-            f"the node {node['metadata']['name']} of {name} is not ready"
-            for name in clusters
-            if name in self.run.change.unready and name in self.clients
-            for node in self.clients[name].list("v1", "Node")
-            if not holds(node, "Ready")
-        ]
+        """List what keeps these clusters from being as ready as before the change."""
+        return [*self._unready_copies(self._watched(clusters)), *self._unready_nodes(clusters)]
 
-    def _watched(self, clusters: Sequence[str]) -> dict[Key, Json | None]:
-        keys = [key for key in self.run.watched(clusters) if key[0] in self.clients]
-        found = read_objects(self.clients, keys)
-        return {(cluster, ref): found[cluster].objects.get(ref) for cluster, ref in keys}
+    def _wait_until_ready(self, gate: Gate, clusters: Sequence[str]) -> None:
+        change = self.run.change
+
+        def unready() -> list[str]:
+            watched = self._watched(clusters)
+            self._fail_if_broken(gate, watched)
+            return [*self._unready_copies(watched), *self._unready_nodes(clusters)]
+
+        def untried() -> list[str]:
+            return [
+                f"{step.label}: none of its pods runs the change"
+                for step, live in self._watched(clusters)
+                if runs_only_old_pods(change, step, live)
+            ]
+
+        self._wait(unready, f"the stage {gate.stage.name} to be ready")
+        # Somebody has paused it. That is no failure of the change, and no evidence for it either.
+        self._wait(untried, f"pods with the change in {gate.stage.name}")
+
+    def _watched(self, clusters: Sequence[str]) -> Watched:
+        steps = [step for step in self.run.watched(clusters) if step.cluster in self.clients]
+        found = read_objects(self.clients, ((step.cluster, step.ref) for step in steps))
+        return [(step, found[step.cluster].objects.get(step.ref)) for step in steps]
+
+    def _fail_if_broken(self, gate: Gate, watched: Watched) -> None:
+        for step, live in watched:
+            if why := why_failed(self.run.change, step, live):
+                raise _failed(gate, f"{step.label}: {why}")
+
+    def _unready_copies(self, watched: Watched) -> Iterator[str]:
+        for step, live in watched:
+            if why := why_not_ready(self.run.change, step, live):
+                yield f"{step.label}: {why}"
+
+    def _unready_nodes(self, clusters: Sequence[str]) -> Iterator[str]:
+        for name in clusters:
+            if name in self.run.change.unready and name in self.clients:
+                for node in self.clients[name].list("v1", "Node"):
+                    if not (holds(node, "Ready") or _was_down(node, self.run.progress.began)):
+                        yield f"the node {node['metadata']['name']} of {name} is not ready"
+
+    def _check_vanished_jobs(self, gate: Gate) -> None:
+        for step, live in self._watched(gate.clusters):
+            is_new_job = str(step.ref) in self.run.change.new and step.ref.typed == "Job"
+            if live or not is_new_job:
+                continue
+            since = self._job_versions.get((step.cluster, step.ref))
+            last = self.clients[step.cluster].last_state(step.ref, since) if since else None
+            if last is None:
+                self.report(f"Not checked: whether {step.label} completed, since it is gone.")
+            elif not holds(last, "Complete"):
+                raise _failed(gate, f"{step.label}: {failure_of(last) or 'it was deleted'}")
+
+    def _with_pods(self, clusters: Sequence[str]) -> set[tuple[str, str]]:
+        """List the changed workloads by cluster, less those at 0 pods, as in a standby cluster."""
+        counts: dict[tuple[str, str], set[int | None]] = {
+            (cluster, key): set()
+            for cluster in clusters
+            for key in self.run.change.reaches.get(cluster, ())
+            if cluster in self.clients
+        }
+        for step, live in self._watched(clusters):
+            if live and (step.cluster, step.workload) in counts:
+                counts[step.cluster, step.workload].add(wanted_pods(live))
+        return {key for key, wanted in counts.items() if wanted - {None} != {0}}
 
     def _verify(self, gate: Gate) -> None:
-        jobs: dict[Key, Json] = {}
-        lives = self._watched(gate.clusters)
-        for cluster in gate.clusters:
-            for key in self.run.change.reaches.get(cluster, ()):
-                counts = {
-                    wanted_pods(live)
-                    for (name, ref), live in lives.items()
-                    if live and name == cluster and self.stack.objects[ref].workload.key == key
-                }
-                # A standby or evacuated cluster has no pod that a Job could try.
-                if (job := self.stack.stages.verify_jobs.get(key)) and counts - {None} != {0}:
-                    body = _named_for(job, self.run.change.id)
-                    jobs[cluster, Ref.of(body)] = body
-        for (cluster, ref), body in jobs.items():
-            if self.clients[cluster].read(ref) is None:
-                self.clients[cluster].create(body)
+        workloads = self._with_pods(gate.clusters)
+        jobs = VerifyJobs(self.stack, self.run.change.id, workloads, self.clients)
 
         def running() -> list[str]:
-            found = {key: self.clients[key[0]].read(key[1]) or {} for key in jobs}
-            for (cluster, ref), live in found.items():
+            lives = jobs.read()
+            for (cluster, ref), live in lives.items():
                 if holds(live, "Failed"):
                     raise _failed(gate, f"{ref} has failed in {cluster}")
-            return [f"{r} in {c}" for (c, r), live in found.items() if not holds(live, "Complete")]
+            return [
+                f"{ref} in {cluster}"
+                for (cluster, ref), live in lives.items()
+                if not holds(live, "Complete")
+            ]
 
+        jobs.start()
         self._wait(running, f"the stage {gate.stage.name} to be verified")
+        jobs.release()
 
     def _soak(self, gate: Gate) -> None:
-        progress, name = self.run.progress, gate.stage.name
-        if name not in progress.soaking:
-            progress.soaking[name] = {"since": time.time(), "pods": self._pods(gate)}
-        start = progress.soaking[name]
+        progress = self.run.progress
+        stage = gate.stage
+        if stage.name not in progress.soaking:
+            pods = _pod_states(self._pods(gate))
+            progress.soaking[stage.name] = {"since": time.time(), "pods": pods}
+        start = progress.soaking[stage.name]
+        checks = checks_of(self.stack, self._with_pods(stage.clusters))
         while True:
-            left = start["since"] + gate.stage.config.soak_seconds - time.time()
-            for pod, (restarts, ready) in self._pods(gate).items():
-                before = start["pods"].get(pod, (0, ready))
-                if restarts > before[0] or ready != before[1]:
-                    what = "restarted" if restarts > before[0] else "lost its readiness"
-                    raise _failed(gate, f"the pod {pod.partition('#')[0]} {what} during the soak")
+            left = start["since"] + stage.config.soak_seconds - time.time()
+            self._fail_if_broken(gate, self._watched(stage.clusters))
+            self._compare_pods(gate, start["pods"])
+            # Metrics that are missing now may be there at the end, and are read for the whole soak.
+            with suppress(CannotRun):
+                _fail_on_breach(gate, checks, start["since"])
             if gate.soak == "start":
                 return
             if left <= 0:
                 break
-            self.report(f"Soaking the stage {name}: {left:.0f} s to go")
+            self.report(f"Soaking the stage {stage.name}: {left:.0f} s to go")
             time.sleep(min(left, _LOOK_EVERY_SECONDS))
-        del progress.soaking[name]
-        progress.soaked = sorted({*progress.soaked, name})
+        # A pod that came during the soak has to be ready too.
+        self._wait_until_ready(gate, stage.clusters)
+        self._pass_checks(gate, stage.clusters, start["since"])
+        del progress.soaking[stage.name]
+        progress.soaked = sorted({*progress.soaked, stage.name})
 
-    def _pods(self, gate: Gate) -> dict[str, tuple[int, str]]:
-        """Each pod's restarts, and when its readiness last changed, so that no flap is missed."""
-        pods = pods_of(self.run.watched(gate.stage.clusters), self.clients)
+    def _pass_checks(self, gate: Gate, clusters: Sequence[str], since: float) -> None:
+        checks = checks_of(self.stack, self._with_pods(clusters))
+
+        def unknown() -> list[str]:
+            _fail_on_breach(gate, checks, since)
+            return list(filter(None, (check.why_not_known() for check in checks)))
+
+        fix = "No later stage has the change. Run again once the metrics are there."
+        what = f"the metrics of {gate.stage.name}"
+        wait_until(unknown, what, self.stack.wait_seconds, fix, self.report)
+
+    def _compare_pods(self, gate: Gate, at_start: Mapping[str, Sequence[object]]) -> None:
+        for (cluster, ref), pods in self._pods(gate).items():
+            states = _pod_states({(cluster, ref): pods})
+            for pod, (restarts, readiness) in states.items():
+                restarts_before, readiness_before = at_start.get(pod, (0, readiness))
+                assert isinstance(restarts_before, int)
+                if restarts > restarts_before or readiness != readiness_before:
+                    what = "restarted" if restarts > restarts_before else "lost its readiness"
+                    raise _failed(gate, f"the pod {pod.partition('#')[0]} {what} during the soak")
+            had_pods = any(_is_pod_of(pod, ref.name, cluster) for pod in at_start)
+            if had_pods and at_start.keys().isdisjoint(states):
+                raise _failed(gate, f"all pods of {ref} in {cluster} were replaced during the soak")
+
+    def _pods(self, gate: Gate) -> Pods:
+        steps = self.run.watched(gate.stage.clusters)
+        pods = pods_of(((step.cluster, step.ref) for step in steps), self.clients)
         if pods is None:
             message = f"The stage {gate.stage.name} cannot soak, since listing pods is forbidden."
             raise Refused(Problem("forbidden", gate.stage.name, gate.stage.place, message, _FIX))
-        return {
-            f"{pod['metadata']['name']} in {cluster}#{pod['metadata']['uid']}": (
-                restarts_of(pod),
-                "".join(
-                    f"{each['status']} {each.get('lastTransitionTime')}"
-                    for each in maps_at(pod, "status", "conditions")
-                    if each["type"] == "Ready"
-                ),
-            )
-            for (cluster, _), own in pods.items()
-            for pod in own
-        }
+        return pods
 
     def _wait(self, pending: Callable[[], list[str]], what: str) -> None:
         wait_until(pending, what, self.stack.wait_seconds, _FIX, self.report)
 
 
-def _named_for(job: Json, change: str) -> Json:
-    """One Job for each change, so that a later run finds its result."""
-    name = f"{job['metadata']['name'][:56].rstrip('-.')}-{change}"
-    spec = {"ttlSecondsAfterFinished": _KEEP_JOB_SECONDS, **job.get("spec", {})}
-    return job | {"metadata": job["metadata"] | {"name": name}, "spec": spec}
+def _pod_states(pods: Pods) -> dict[str, tuple[int, str]]:
+    """Give each pod's restarts, and when its readiness last changed, so that no flap is missed."""
+    return {
+        f"{pod['metadata']['name']} in {cluster}#{pod['metadata']['uid']}": (
+            restarts_of(pod),
+            "".join(
+                f"{condition['status']} {condition.get('lastTransitionTime')}"
+                for condition in maps_at(pod, "status", "conditions")
+                if condition["type"] == "Ready"
+            ),
+        )
+        for (cluster, _), of_workload in pods.items()
+        for pod in of_workload
+    }
+
+
+def _is_pod_of(stored_pod: str, workload: str, cluster: str) -> bool:
+    """A pod's name is its workload's, with an ordinal, a suffix, or a hash and a suffix."""
+    name, _, where = stored_pod.partition("#")[0].partition(" in ")
+    stems = (name, name.rsplit("-", 1)[0], name.rsplit("-", 2)[0])
+    return where == cluster and workload in stems
+
+
+def _was_down(node: Json, change_began: float) -> bool:
+    """Tell whether a node is deallocated, or has been unready since before the change."""
+    if any(taint["key"] == _DEALLOCATED for taint in maps_at(node, "spec", "taints")):
+        return True
+    ready = next((c for c in maps_at(node, "status", "conditions") if c["type"] == "Ready"), None)
+    since = dig(ready, "lastTransitionTime")
+    return bool(since) and datetime.fromisoformat(since).timestamp() < change_began
+
+
+def _fail_on_breach(gate: Gate, checks: Sequence[ClusterCheck], since: float) -> None:
+    for check in checks:
+        if breach := check.breach_since(since):
+            raise _failed(gate, f"{check.workload} in {check.cluster}: {breach}")
 
 
 def _failed(gate: Gate, what: str) -> Refused:

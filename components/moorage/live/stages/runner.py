@@ -1,13 +1,14 @@
 """Keep a staged run's progress, and decide whether a failure is the change's."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from moorage.base.problems import MoorageError, Problem
 from moorage.live.client import Client
 from moorage.live.stages.gates import Gates
 from moorage.model.stack import Stack
 from moorage.plan.stages.steps import Gate, StagedRun
+from moorage.plan.workloads.steps import Step
 
 
 class StageRunner:
@@ -35,9 +36,15 @@ class StageRunner:
         if stage := self.stack.stages.of(clusters[0]):
             self.tried += clusters
             self.progress.enter(stage.name, clusters, time.time())
+            self.gates.follow_jobs(clusters)
+
+    def note_written(self, steps: Sequence[Step]) -> None:
+        """Note the managed copies that have got the change, in case this run fails."""
+        self.progress.note_written(self.run.outcome.record.run, self.run.written(steps, self.tried))
 
     def finish(self) -> None:
         """Note whether the change is through."""
+        self.progress.written = []
         if not self.run.paused:
             self.progress.done = self.run.wait is None
 
@@ -46,16 +53,19 @@ class StageRunner:
         cause = error.problems[0]
         undo = self.run.undo
         try:
-            is_stuck = cause.code == "timed-out" and bool(undo and self._is_stuck(cause))
+            # A second problem says that a cluster could not be read. No change is to blame then.
+            is_timeout = cause.code == "timed-out" and len(error.problems) == 1
+            is_stuck = is_timeout and bool(undo and self._is_stuck(cause))
             if cause.code == "gate-failed" or is_stuck:
                 self.progress.failure = cause.message
             if not (undo and self.progress.failure):
                 return error
+            self.progress.written = []
             revert()
         except MoorageError as second:
             return type(error)(*error.problems, *second.problems)
         keys = ", ".join(sorted({step.workload for step in undo.plan.steps}))
-        message = f"{keys}: reverted in every cluster."
+        message = f"{keys}: reverted in every cluster that had the change."
         fix = "Revert the commit, or mend it."
         reverted = Problem("rollout-failed", keys, self.stack.at("stages"), message, fix)
         return type(error)(*error.problems, reverted)

@@ -6,13 +6,14 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from moorage.base.problems import Json
 from moorage.kube import marks
 from moorage.kube.comparing import Difference, differences
-from moorage.kube.health import unsettled
+from moorage.kube.health import unfinished_work, unsettled, vanishes_when_done
 from moorage.kube.objects import Ref, dig, labels, maps_at, replicas
 from moorage.live.client import Client
 from moorage.live.waiting import wait_until
 from moorage.live.workloads.read import read_objects
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.facts import binding_of, shares_in
+from moorage.plan.workloads.record import Key
 from moorage.plan.workloads.steps import Step
 
 _NUDGE_AFTER_SECONDS = 10
@@ -42,6 +43,30 @@ class Rollout:
 
     def wait_until_settled(self, steps: Sequence[Step]) -> None:
         self._wait(steps, "a rollout", lambda _, live, __: unsettled(live) if live else None)
+
+    def wait_until_observed(self, steps: Sequence[Step]) -> None:
+        """Wait until each copy's controller has seen its new content."""
+
+        def unobserved(step: Step, live: Json | None, _: Json | None) -> str | None:
+            seen = dig(live, "status", "observedGeneration") or 0
+            is_seen = seen >= (dig(live, "metadata", "generation") or 0)
+            return _undelivered(step, live) or (None if is_seen else "not seen by its controller")
+
+        self._wait(steps, "the workloads", unobserved)
+
+    def wait_for_earlier(self, copies: Sequence[Key]) -> None:
+        """Wait until the objects that `after` names are ready, and their Jobs complete."""
+
+        def pending() -> list[str]:
+            found = read_objects(self.clients, copies)
+            lives = {(name, ref): found[name].objects.get(ref) for name, ref in copies}
+            return [
+                f"{ref} in {name}: {why}"
+                for (name, ref), live in lives.items()
+                if live and (why := unfinished_work(live))
+            ]
+
+        wait_until(pending, "the workloads that come first", self.seconds, _FIX, self.report)
 
     def wait_for_schedule(self, refs: Collection[Ref]) -> None:
         """Until then a leaving cluster is still a target, and only the transition protects it."""
@@ -120,6 +145,9 @@ class Rollout:
     def _lacking(self, step: Step, live: Json | None, binding: Json | None) -> str | None:
         if step.target is None:
             return "it is still there" if live else None
+        if live is None and vanishes_when_done(step.target) and not step.revision:
+            # moorage or Pulumi has created it, so it has run.
+            return None
         shares = shares_in(binding)
         if step.uncertain and step.cluster not in shares:
             return None

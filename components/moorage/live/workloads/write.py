@@ -9,7 +9,8 @@ from moorage.kube import marks
 from moorage.kube.carrying import with_nulls_of
 from moorage.kube.cleaning import content
 from moorage.kube.comparing import between_live, differences, filled_from, listed
-from moorage.kube.objects import Ref, annotations, labels, replicas, with_metadata
+from moorage.kube.health import holds
+from moorage.kube.objects import Ref, annotations, dig, labels, replicas, with_metadata
 from moorage.kube.patching import merge, patch_between
 from moorage.kube.pods import workload_of
 from moorage.kube.storage import adopts_its_pods
@@ -93,6 +94,20 @@ def revert(
                 phase = Phase.of(body)
                 writes.append(Write(cluster, ref, "update", phase, body, live, autoscaled=True))
     perform(sorted(writes, key=lambda write: write.phase), clients, seconds)
+
+
+def replace_stuck_pods(steps: Iterable[Step], clients: Mapping[str, Client]) -> None:
+    """Delete a StatefulSet's unready pods of an abandoned revision. It waits for them for ever."""
+    for step in steps:
+        client = clients[step.cluster]
+        live = client.read(step.ref)
+        if live is None or dig(live, "spec", "updateStrategy", "type") == "OnDelete":
+            continue
+        revisions = {dig(live, "status", key) for key in ("currentRevision", "updateRevision")}
+        for pod in client.list("v1", "Pod", step.ref.namespace):
+            is_abandoned = labels(pod).get("controller-revision-hash") not in revisions
+            if workload_of(pod) == step.ref and is_abandoned and not holds(pod, "Ready"):
+                client.remove(pod)
 
 
 def restore_labels(steps: Iterable[Step], clients: Mapping[str, Client]) -> None:

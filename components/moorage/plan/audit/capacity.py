@@ -80,7 +80,8 @@ class CapacityAudit:
         lacking = {}
         for step in self._steps[ref]:
             if isinstance(step, CopyStep) and step.wanted_count and not step.autoscaled:
-                pods = self._playback.pods_now(step.cluster, ref, "ready", "starting", "unready")
+                states = ("ready",) if step.is_stuck else ("ready", "starting", "unready")
+                pods = self._playback.pods_now(step.cluster, ref, *states)
                 if (missing := step.wanted_count - pods - step.assumed_count) > 0:
                     lacking[step.cluster] = missing
         return lacking

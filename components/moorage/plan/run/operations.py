@@ -150,6 +150,21 @@ class AwaitRollout:
 
 
 @dataclass(frozen=True)
+class AwaitEarlier:
+    """Wait until these copies, which `after` names, are ready."""
+
+    copies: Sequence[Key]
+
+
+@dataclass(frozen=True)
+class ReplaceStuckPods:
+    """Delete the pods that these StatefulSets made of an abandoned change, and that are unready."""
+
+    steps: Sequence[Step]
+    placements: Placements = field(repr=False)
+
+
+@dataclass(frozen=True)
 class RemoveStackMarks:
     """Take the stack's name off the copies that it lets go."""
 
@@ -209,6 +224,8 @@ InClusters = (
     | AwaitLettingGo
     | AwaitDelivery
     | AwaitRollout
+    | AwaitEarlier
+    | ReplaceStuckPods
     | RemoveStackMarks
     | ParkReleases
     | RevertCopies

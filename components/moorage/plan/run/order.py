@@ -1,13 +1,16 @@
 """Turn a plan into its operations. This is the one place that says in which order a run goes."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from moorage.kube import marks
+from moorage.kube.health import unsettled
 from moorage.kube.objects import labels
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.run import operations as op
 from moorage.plan.run.operations import Operation, Run
 from moorage.plan.stages.steps import StagedRun, Undo, Wave
+from moorage.plan.workloads.record import Key
 from moorage.plan.workloads.steps import WRITING, Phase, Plan, ReleaseStep, Step
 
 
@@ -54,13 +57,57 @@ def _wave(wave: Wave) -> Iterator[Operation]:
 
 
 def _phases(plan: Plan) -> Iterator[Operation]:
-    for phase in Phase:
-        yield from _checks_before(plan, phase)
-        yield from _writes(plan, phase)
-        yield from _waits_after(plan, phase)
+    yield from _phase(plan, Phase.POLICIES)
+    yield from _phase(plan, Phase.DEFINITIONS)
+    for part in _in_order_of_after(plan):
+        if earlier := _earlier_copies(part):
+            yield op.AwaitEarlier(earlier)
+        yield from _phase(part, Phase.SUPPORT)
+        yield from _phase(part, Phase.PODS)
+    yield from _phase(plan, Phase.SHRINKING)
+    yield from _phase(plan, Phase.LEAVING)
+    yield from _rollouts([step for step in plan.steps if step.awaited_last], plan)
     yield op.RemoveStackMarks(plan.steps, plan.record.stack)
     if releases := _to_park(plan):
         yield op.ParkReleases(releases, plan.record.stack)
+
+
+def _in_order_of_after(plan: Plan) -> Iterator[Plan]:
+    """Split a plan into parts, each of which waits only for the parts before it."""
+    rank_of = {
+        step.ref: plan.prerequisites[step.workload].rank
+        for step in plan.steps
+        if step.workload in plan.prerequisites
+    }
+    if not rank_of:
+        yield plan
+        return
+    for rank in sorted({0, *rank_of.values()}):
+        yield replace(
+            plan,
+            steps=[step for step in plan.steps if rank_of.get(step.ref, 0) == rank],
+            writes=[write for write in plan.writes if rank_of.get(write.ref, 0) == rank],
+            resources=[item for item in plan.resources if rank_of.get(item.ref, 0) == rank],
+        )
+
+
+def _earlier_copies(plan: Plan) -> list[Key]:
+    """List what has to be ready where this plan writes content. A count waits for nothing."""
+    written = {(step.workload, step.cluster) for step in plan.steps if step.writes_content}
+    return sorted(
+        {
+            (cluster, ref)
+            for workload, prerequisites in plan.prerequisites.items()
+            for cluster, ref in prerequisites.copies
+            if (workload, cluster) in written
+        }
+    )
+
+
+def _phase(plan: Plan, phase: Phase) -> Iterator[Operation]:
+    yield from _checks_before(plan, phase)
+    yield from _writes(plan, phase)
+    yield from _waits_after(plan, phase)
 
 
 def _checks_before(plan: Plan, phase: Phase) -> Iterator[Operation]:
@@ -107,12 +154,27 @@ def _waits_after(plan: Plan, phase: Phase) -> Iterator[Operation]:
         shrinking = [step for step in _awaited(plan, Phase.SHRINKING) if step.revision]
         if shrinking:
             yield op.AwaitDelivery(shrinking, plan.placements)
+    yield from _rollouts(steps, plan)
+
+
+def _rollouts(steps: list[Step], plan: Plan) -> Iterator[Operation]:
+    if stuck := [step for step in steps if _may_have_stuck_pods(step)]:
+        yield op.ReplaceStuckPods(stuck, plan.placements)
     if steps:
         yield op.AwaitRollout(steps, plan.placements)
 
 
+def _may_have_stuck_pods(step: Step) -> bool:
+    """A StatefulSet never replaces an unready pod, even once its template has changed again."""
+    if not (step.ref.typed == "StatefulSet" and step.live and step.must_be_ready):
+        return False
+    # A revert's step writes nothing itself, and was planned before the change got stuck.
+    return step.action == "keep" or (step.writes_content and unsettled(step.live) is not None)
+
+
 def _awaited(plan: Plan, phase: Phase) -> list[Step]:
-    return [step for step in plan.steps if step.phase == phase and step.awaited]
+    steps = (step for step in plan.steps if step.phase == phase)
+    return [step for step in steps if step.awaited and not step.awaited_last]
 
 
 def _to_park(plan: Plan) -> list[ReleaseStep]:

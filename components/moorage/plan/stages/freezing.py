@@ -28,7 +28,7 @@ def only_in(inputs: Inputs, pending: Pending, released: Collection[str]) -> Inpu
         if cluster in released:
             continue
         if ref in by_hold or step.recorded is None:
-            objects[ref] = replace(objects[ref], held=(*objects[ref].held, cluster))
+            objects[ref] = _held(objects[ref], cluster)
         else:
             old[cluster, ref] = step.recorded.body
     return with_contents(replace(inputs, stack=replace(inputs.stack, objects=objects)), old)
@@ -57,6 +57,10 @@ def as_last_applied(model: AksModel, history: AksHistory) -> AksModel:
     )
 
 
+def _held(declared: Declared, cluster: str) -> Declared:
+    return replace(declared, held=(*declared.held, cluster), waiting=(*declared.waiting, cluster))
+
+
 def _frozen(inputs: Inputs, declared: Declared, old: Mapping[str, Json]) -> Declared:
     variants = declared.variants | {
         name: with_replicas_of(body, declared.variants[name]) for name, body in old.items()
@@ -71,5 +75,8 @@ def _frozen(inputs: Inputs, declared: Declared, old: Mapping[str, Json]) -> Decl
         if name not in recorded or recorded[name].departure:
             variants[name] = merge(variants[name], undo)
     return replace(
-        declared, template=with_replicas_of(old[last], declared.template), variants=variants
+        declared,
+        template=with_replicas_of(old[last], declared.template),
+        variants=variants,
+        waiting=(*declared.waiting, *old),
     )

@@ -31,6 +31,8 @@ class Course:
     """The clusters that lack the change."""
     words: Words
     now: float
+    untried: Collection[str] = ()
+    """The clusters in which no pod will run the change."""
 
     def waves(self, ends_run: Collection[str]) -> tuple[list[Wave], Wait | None]:
         """`ends_run` are the clusters in which Pulumi deletes, which it does last of all."""
@@ -51,6 +53,9 @@ class Course:
                 break
             if any(self._cannot_prove(stage, name) for name in batch):
                 wait = Wait("a held cluster", stage)
+                break
+            if any(name in self.untried for name in batch):
+                wait = Wait("pods with the change", stage)
                 break
             gates += self._gate(stage, batch)
             if gates and gates[-1].soak == "start":

@@ -63,6 +63,9 @@ class Progress:
     failure: str = ""
     """Why it stopped for good, if it has."""
     done: bool = False
+    written: list[str] = field(default_factory=list)
+    """The resource names of the managed copies that a run wrote before it failed."""
+    written_by_run: int = 0
 
     @classmethod
     def from_state(cls, state: StackState, number: int) -> Self:
@@ -78,5 +81,15 @@ class Progress:
         self.soaked = [name for name in self.soaked if name != stage]
         self.soaking.pop(stage, None)
 
+    def note_written(self, run: int, names: Collection[str]) -> None:
+        """Note the copies that the run with this number has written."""
+        earlier = self.written if self.written_by_run == run else []
+        self.written = sorted({*earlier, *names})
+        self.written_by_run = run
+
     def as_text(self) -> str:
-        return json.dumps(vars(self), sort_keys=True)
+        stored = dict(vars(self))
+        # Left out when empty, so that the progress of an earlier release needs no update.
+        if not self.written:
+            del stored["written"], stored["written_by_run"]
+        return json.dumps(stored, sort_keys=True)

@@ -11,12 +11,13 @@ from moorage.base.problems import Json, fingerprint
 from moorage.base.secrecy import holds_secret
 from moorage.kube.comparing import differences
 from moorage.kube.health import unsettled
-from moorage.kube.objects import Ref, replicas, with_replicas
+from moorage.kube.objects import Ref, any_pod_template, replicas, with_replicas
 from moorage.kube.patching import same
+from moorage.kube.references import needs
 from moorage.model.aks.declared_cluster import render
 from moorage.model.stack import Stack
 from moorage.plan.stages.memory import Change, Progress
-from moorage.plan.workloads.config_restarts import is_config_mark
+from moorage.plan.workloads.config_restarts import CONFIG_KINDS, is_config_mark
 from moorage.plan.workloads.drift import overlapping
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.record import Key, RecordedCopy
@@ -76,7 +77,8 @@ def next_change(
             Change() if was_done and is_due else last, number=number, id=public, digest=digest
         )
     reaches = {name: {*keys} for name, keys in change.reaches.items()}
-    for step in (*pending.values(), *_ahead(inputs.stack, plan, pending)):
+    changed = [*pending.values(), *_ahead(inputs.stack, plan, pending)]
+    for step in (*changed, *_users(plan, changed)):
         # An evacuated copy has no pod that could show anything.
         if step.cluster not in step.declared.covers:
             reaches.setdefault(step.cluster, set()).add(step.workload)
@@ -95,7 +97,8 @@ def next_change(
         unready=unready | change.unready,
         new=sorted({*change.new, *(str(s.ref) for s in pending.values() if s.live is None)}),
         held=sorted({*change.held, *map(str, waits_by_hold(pending))}),
-        before=before | change.before,
+        # Where it has not arrived, what there is to go back to can still change, as by a hot fix.
+        before=before | {key: body for key, body in change.before.items() if key[0] in change.sent},
     )
 
 
@@ -109,6 +112,16 @@ def _ahead(stack: Stack, plan: Plan, pending: Pending) -> Iterator[CopyStep]:
         if isinstance(step, CopyStep) and step.live and step.action != "hold":
             later = (pending.get((name, step.ref)) for name in order[order.index(step.cluster) :])
             if any(_has_edit_of(step, each) for each in later if each):
+                yield step
+
+
+def _users(plan: Plan, changed: Collection[CopyStep]) -> Iterator[CopyStep]:
+    """Yield the copies whose pods use a changed ConfigMap or Secret, and so show what it does."""
+    configs = {(step.cluster, step.ref) for step in changed if step.ref.typed in CONFIG_KINDS}
+    for step in plan.steps if configs else ():
+        if isinstance(step, CopyStep) and step.live and step.action != "hold":
+            used = {(step.cluster, need.ref) for need in needs(step.target)}
+            if any_pod_template(step.target) and not used.isdisjoint(configs):
                 yield step
 
 

@@ -9,12 +9,15 @@ from moorage.base.problems import Problem
 from moorage.model.stage_config import RETRY
 from moorage.plan.aks.node_effects import AksChange
 from moorage.plan.stages import waves as writing
+from moorage.plan.stages.evidence import canaries, guard_evidence, untried_clusters
 from moorage.plan.stages.freezing import only_in
 from moorage.plan.stages.gates import APPROVE, Course, Words, guard_words, word_for
 from moorage.plan.stages.memory import Change, Progress
 from moorage.plan.stages.pending import Pending, next_change, pending_steps
 from moorage.plan.stages.steps import StagedRun, Wait, Wave
+from moorage.plan.stages.undo import guard_undo, plan_undo
 from moorage.plan.workloads.inputs import Inputs
+from moorage.plan.workloads.moves import growth
 from moorage.plan.workloads.steps import Phase, Plan, Step
 
 Replan = Callable[[Inputs, Collection[str]], Plan]
@@ -38,43 +41,99 @@ def plan_stages(
     pending, by_azure = pending_steps(whole, last, not stored.done), {e.cluster for e in in_azure}
     due = {cluster for cluster, _ in pending} | by_azure
     if inputs.evacuating and due:
-        plan = replan(only_in(inputs, pending, ()), ())
-        first = next(stage for stage in inputs.stack.stages if not due.isdisjoint(stage.clusters))
-        only, pause = [Wave((), (), plan)], Wait("the next run", first)
-        return StagedRun(
-            last, stored, pending, plan, in_azure, only, pause, plan, (), None, plan.findings, True
-        )
+        return _counts_only(inputs, pending, in_azure, replan)
 
     retries = bool(stored.failure) and word_for(RETRY, last) in words
     change = next_change(inputs, whole, pending, by_azure, retries)
     progress = Progress.from_state(state, change.number)
-    course = Course(inputs.stack, inputs.objects, change, progress, due, words, now)
+    untried = untried_clusters(whole, pending, change)
+    course = Course(inputs.stack, inputs.objects, change, progress, due, words, now, untried)
+    scales = any(step.live and growth(step) for step in whole.steps)
+    failed = list(_guard_failed(course))
+    if failed and scales:
+        run = _counts_only(inputs, pending, in_azure, replan)
+        warnings = (replace(problem, blocks=False) for problem in failed)
+        return replace(run, findings=Findings.of(run.findings, warnings))
+
     waves, wait = course.waves({each.cluster for each in in_azure if each.kind == "deletes"})
+    if scales and waves[0].gates:
+        # A count waits for no gate.
+        waves.insert(0, Wave(gates=()))
     sent = {*change.sent, *(name for wave in waves for name in wave.clusters)}
     change = replace(change, sent=sorted(sent & {*change.reaches, *change.unready}))
+    canary_of = canaries(inputs.stack, whole, change)
     findings = Findings.of(
         whole.findings,
         guard_words(course, last),
-        _guard_failed(course),
+        failed,
         _guard_moves(whole, pending, wait),
+        guard_evidence(inputs.stack, pending, canary_of),
     )
     run = StagedRun(
-        change, progress, pending, whole, in_azure, waves, wait, whole, (), None, findings
+        change=change,
+        progress=progress,
+        pending=pending,
+        whole=whole,
+        in_azure=in_azure,
+        waves=waves,
+        wait=wait,
+        outcome=whole,
+        late=(),
+        undo=None,
+        findings=findings,
+        canaries=canary_of,
     )
     if findings.refusals or not due:
         return replace(run, waves=[replace(waves[0], plan=whole), *waves[1:]])
     return _with_writes(inputs, run, replan)
 
 
+def _counts_only(
+    inputs: Inputs, pending: Pending, in_azure: Sequence[AksChange], replan: Replan
+) -> StagedRun:
+    """Plan a run that leaves the rollout where it is, and passes no gate."""
+    state = inputs.last_run.state
+    last = Change.from_state(state)
+    due = {cluster for cluster, _ in pending} | {change.cluster for change in in_azure}
+    first = next(stage for stage in inputs.stack.stages if not due.isdisjoint(stage.clusters))
+    plan = _without_earlier_rollouts(replan(only_in(inputs, pending, ()), ()))
+    return StagedRun(
+        change=last,
+        progress=Progress.from_state(state, last.number),
+        pending=pending,
+        whole=plan,
+        in_azure=in_azure,
+        waves=[Wave(gates=(), plan=plan)],
+        wait=Wait("the next run", first),
+        outcome=plan,
+        late=(),
+        undo=None,
+        findings=plan.findings,
+        paused=True,
+    )
+
+
+def _without_earlier_rollouts(plan: Plan) -> Plan:
+    """Leave the wait for a staged rollout that is stuck to the gate that follows."""
+    steps = [
+        replace(step, awaited=False, awaited_last=False)
+        if step.awaited_last and step.declared and step.declared.is_staged
+        else step
+        for step in plan.steps
+    ]
+    return replace(plan, steps=steps)
+
+
 def _with_writes(inputs: Inputs, run: StagedRun, replan: Replan) -> StagedRun:
-    delivering = [wave for wave in run.waves if wave.clusters] or [run.waves[0]]
+    delivering = [run.waves[0], *(wave for wave in run.waves[1:] if wave.clusters)]
     released = list(accumulate(wave.clusters for wave in delivering))
     stacks = [only_in(inputs, run.pending, clusters) for clusters in released]
     last = replan(stacks[-1], released[-1]) if run.wait else run.whole
     first = replan(stacks[0], released[0]) if len(delivering) > 1 else last
     findings = Findings.of(run.findings, last.findings.refusals, first.findings.refusals)
     own, late = writing.first_wave(inputs, first, last) if first is not last else (first, [])
-    plans = [own]
+    gates_follow = not run.waves[0].clusters and len(run.waves) > 1
+    plans = [_without_earlier_rollouts(own) if gates_follow else own]
     contents = pairwise(map(writing.contents_of, stacks))
     for wave, (before, after) in zip(delivering[1:], contents, strict=True):
         plans.append(writing.later_wave(inputs, last, wave.clusters, before, after))
@@ -82,7 +141,8 @@ def _with_writes(inputs: Inputs, run: StagedRun, replan: Replan) -> StagedRun:
         plans[-1] = writing.with_clearing(inputs, plans[-1], plans[:-1], last)
 
     can_fail = any(wave.clusters or wave.gates for wave in run.waves)
-    undo = writing.plan_undo(inputs, last, run.change) if can_fail else None
+    undo = plan_undo(inputs, last, run.pending, run.change) if can_fail else None
+    findings = Findings.of(findings, guard_undo(run.pending, undo, run.change))
     undone = {(s.cluster, s.ref) for s in undo.plan.steps} if undo else ()
     record = writing.with_passing_states(
         inputs,

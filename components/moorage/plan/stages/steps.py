@@ -8,10 +8,11 @@ from moorage.base.findings import Findings
 from moorage.base.problems import Json
 from moorage.model.stages import Stage
 from moorage.plan.aks.node_effects import AksChange
+from moorage.plan.resource_names import tracked
 from moorage.plan.stages.memory import Change, Progress
 from moorage.plan.stages.pending import Pending
 from moorage.plan.workloads.record import Key
-from moorage.plan.workloads.steps import Plan, Tracking
+from moorage.plan.workloads.steps import Plan, Step, Tracking
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Gate:
 class Wait:
     """Why a run ends before the change is through."""
 
-    what: Literal["soak", "approval", "a held cluster", "the next run"]
+    what: Literal["soak", "approval", "a held cluster", "pods with the change", "the next run"]
     stage: Stage
     word: str | None = None
 
@@ -51,9 +52,11 @@ class Undo:
     plan: Plan = field(repr=False)
     patches: Mapping[Key, Sequence[Json]] = field(repr=False)
     """For the managed copies, whose content by then is not known in advance."""
+    reverts: Sequence[Step] = field(default=(), repr=False)
+    """Each copy that goes back, with what that does to its pods."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class StagedRun:
     change: Change
     progress: Progress
@@ -71,7 +74,9 @@ class StagedRun:
     undo: Undo | None
     findings: Findings
     paused: bool = False
-    """The run moves pods for an evacuation, and delivers no staged content."""
+    """The run only changes counts, as for an evacuation, and delivers no staged content."""
+    canaries: Mapping[str, Stage] = field(default_factory=dict)
+    """For each changed workload, the first stage in which it has pods."""
 
     @property
     def released(self) -> set[str]:
@@ -81,11 +86,20 @@ class StagedRun:
     def is_due(self) -> bool:
         return bool(self.pending or self.in_azure)
 
-    def watched(self, clusters: Sequence[str]) -> list[Key]:
+    def written(self, steps: Sequence[Step], reached: Sequence[str]) -> list[str]:
+        """Name the managed copies among these awaited steps that now hold the change."""
+        return [
+            tracked(step.cluster, step.ref)
+            for step in steps
+            if step.mode == "managed" and step.cluster in reached
+            if (step.writes_content and step.cluster in self.released) or step.unfinished
+        ]
+
+    def watched(self, clusters: Sequence[str]) -> list[Step]:
         """The copies that have to be ready: the changed workloads', or all for AKS."""
         change = self.change
         return [
-            (step.cluster, step.ref)
+            step
             for step in self.outcome.steps
             if step.cluster in clusters and step.declared and step.cluster in step.declared.variants
             if step.action != "hold" and (step.live or step.action == "create")

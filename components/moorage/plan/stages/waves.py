@@ -6,15 +6,12 @@ from dataclasses import replace
 
 from moorage.base.findings import Findings
 from moorage.base.problems import Json
-from moorage.kube.health import unsettled
-from moorage.kube.objects import Ref, replicas, with_replicas, with_replicas_of
-from moorage.kube.patching import patch_between, same
+from moorage.kube.health import vanishes_when_done
+from moorage.kube.objects import Ref, replicas, with_replicas
+from moorage.kube.patching import same
 from moorage.model.policies.selection import OVERRIDE_KINDS
 from moorage.model.policies.templates import for_provider
 from moorage.plan.resource_names import CONTROL_PLANE
-from moorage.plan.stages.freezing import with_contents
-from moorage.plan.stages.memory import Change
-from moorage.plan.stages.steps import Undo
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.ownership import signed_for_plane
 from moorage.plan.workloads.planner import resolve_all
@@ -24,8 +21,6 @@ from moorage.plan.workloads.tracking import own_write
 from moorage.plan.workloads.wanted import Wanted
 
 Contents = Mapping[Ref, Wanted]
-# Going back would lose data, or run something again.
-_NEVER_REVERTED = ("PersistentVolumeClaim", "CustomResourceDefinition", "Job")
 
 
 def contents_of(inputs: Inputs) -> Contents:
@@ -54,7 +49,8 @@ def first_wave(inputs: Inputs, first: Plan, last: Plan) -> tuple[Plan, list[Trac
     late = [
         replace(each, how="import", ignored=("*",))
         for each in last.resources
-        if (each.cluster, each.ref) not in known
+        # A Job with a TTL may be gone before its import. The record keeps it from running again.
+        if (each.cluster, each.ref) not in known and not vanishes_when_done(each.body)
     ]
     return replace(first, resources=resources, writes=writes, barrier=last.barrier), late
 
@@ -65,13 +61,13 @@ def later_wave(
     """Give these clusters their content. `last` is the plan of all this run's waves as one."""
     resent = _resent(before, after)
     steps: list[Step] = []
-    writes = [*(write for ref in resent for write in _plane_writes(inputs, after[ref]))]
+    writes = [*(write for ref in resent for write in plane_writes(inputs, after[ref]))]
     writes += [e for e in last.writes if e.ref.kind == "Namespace" and e.cluster in clusters]
     for step in (e for e in last.steps if isinstance(e, CopyStep) and e.action != "hold"):
         old, new = before[step.ref], after[step.ref]
         was_held = step.cluster in old.declared.held
         changes = was_held or not same(old.copies.get(step.cluster), new.copies.get(step.cluster))
-        revision = _revision(new)
+        revision = revision_of(new)
         if step.cluster in clusters and step.action in WRITING and changes:
             count = None if was_held or step.autoscaled else replicas(step.target)
             # The first wave has changed its count already.
@@ -79,38 +75,8 @@ def later_wave(
             steps.append(own := replace(step, live=live, revision=revision))
             writes += [] if revision else own_write(inputs, own)
         elif step.ref in resent and step.cluster not in new.declared.held:
-            steps.append(_delivery(step, revision))
-    return _own_plan(steps, writes, after)
-
-
-def plan_undo(inputs: Inputs, last: Plan, change: Change) -> Undo | None:
-    """The way back for the workloads with `onFailure: revert`. None if there is none."""
-    replaced = {step.ref for step in last.steps if step.action == "replace"}
-    steps = {
-        (step.cluster, step.ref): step
-        for step in last.steps
-        if isinstance(step, CopyStep) and step.live and step.action != "hold"
-        if step.declared.workload.config.rollout.on_failure == "revert"
-        if step.ref.kind not in _NEVER_REVERTED and step.ref not in replaced
-        if str(step.ref) not in change.held
-    }
-    if not (old := {key: change.before[key] for key in steps.keys() & change.before.keys()}):
-        return None
-    back, waits, patches = contents_of(with_contents(inputs, old)), [], {}
-    for key in sorted(old):
-        step, wanted = steps[key], back[key[1]]
-        body = wanted.copies[key[0]]
-        revision = _revision(wanted)
-        # One that was unready before the change is not waited for.
-        had_it = bool(step.recorded and step.recorded.body != old[key])
-        ready = had_it or not (step.live and unsettled(step.live))
-        waits.append(replace(_delivery(step, revision), must_be_ready=ready))
-        if not revision:
-            held = (last.record.copies[key], step.recorded)
-            patches[key] = [patch_between(with_replicas_of(e.body, body), body) for e in held if e]
-    refs = sorted({ref for _, ref in old})
-    writes = [write for ref in refs for write in _plane_writes(inputs, back[ref])]
-    return Undo(_own_plan(waits, writes, back), patches)
+            steps.append(delivery(step, revision))
+    return replace(wave_plan(steps, writes, after), prerequisites=last.prerequisites)
 
 
 def with_passing_states(
@@ -148,14 +114,16 @@ def with_clearing(inputs: Inputs, plan: Plan, earlier: Iterable[Plan], last: Pla
 
 
 def _resent(before: Contents, after: Contents) -> list[Ref]:
-    return [ref for ref, each in after.items() if _revision(each) != _revision(before[ref])]
+    return [ref for ref, each in after.items() if revision_of(each) != revision_of(before[ref])]
 
 
-def _revision(wanted: Wanted) -> str | None:
+def revision_of(wanted: Wanted) -> str | None:
+    """Return the revision of an object's template. None unless it is federated."""
     return wanted.federated.revision if wanted.federated else None
 
 
-def _plane_writes(inputs: Inputs, wanted: Wanted) -> Iterator[Write]:
+def plane_writes(inputs: Inputs, wanted: Wanted) -> Iterator[Write]:
+    """Yield the writes of a federated object's policies and template."""
     if federated := wanted.federated:
         for policy in filter(None, [federated.override, federated.policy]):
             yield _applied(inputs, for_provider(policy))
@@ -166,12 +134,15 @@ def _applied(inputs: Inputs, body: Json, phase: Phase = Phase.POLICIES) -> Write
     return Write(CONTROL_PLANE, Ref.of(body), "apply", phase, signed_for_plane(inputs, body))
 
 
-def _delivery(step: CopyStep, revision: str | None) -> CopyStep:
+def delivery(step: CopyStep, revision: str | None) -> CopyStep:
     """A step that only waits for Karmada's write."""
     own = replace(step, action="keep", changes=(), stored=None, revision=revision)
-    return replace(own, phase=Phase.of(step.target), awaited=True, must_be_ready=False)
+    return replace(
+        own, phase=Phase.of(step.target), awaited=True, awaited_last=False, must_be_ready=False
+    )
 
 
-def _own_plan(steps: Sequence[Step], writes: Sequence[Write], contents: Contents) -> Plan:
+def wave_plan(steps: Sequence[Step], writes: Sequence[Write], contents: Contents) -> Plan:
+    """Make a plan that has no resources, since moorage sends all of its writes."""
     placements = {ref: e.federated.policy["spec"] for ref, e in contents.items() if e.federated}
     return Plan(steps, (), writes, Record(), Findings(), None, {}, placements)

@@ -43,9 +43,26 @@ def is_config_mark(difference: Difference) -> bool:
     return whole or difference.path[-1] == marks.CONFIG
 
 
+def owed_restarts(
+    inputs: Inputs, declared: Declared, configs: Mapping[Ref, Wanted]
+) -> dict[str, str]:
+    """Name, for each cluster that is held or waits for its stage, what it will roll for."""
+    if not (declared.workload.config.restart_on_change and declared.ref.typed in RELOADED_KINDS):
+        return {}
+    causes = {
+        name: _cause(inputs, declared, name, configs)
+        for name in declared.variants
+        if name in (*declared.held, *declared.waiting)
+    }
+    return {name: cause for name, cause in causes.items() if cause}
+
+
 def _mark(
     inputs: Inputs, declared: Declared, cluster: str, configs: Mapping[Ref, Wanted]
 ) -> str | None:
+    if cluster in declared.waiting and cluster not in declared.held:
+        # Its old content has the old mark.
+        return None
     live = inputs.facts.live(cluster, declared.ref)
     recorded = inputs.last_run.record.copies.get((cluster, declared.ref))
     meant = config_mark(recorded.body) if recorded else None
@@ -54,24 +71,41 @@ def _mark(
     writes = declared.mode != "observed" and cluster not in declared.held
     if not (declared.workload.config.restart_on_change and writes):
         return config_mark(live)
-    used = sorted({need.ref for need in needs(declared.variants[cluster])} & configs.keys())
-    own = [configs[ref] for ref in used if cluster in configs[ref].copies]
+    contents = [_data(config.copies[cluster]) for config in _used(declared, cluster, configs)]
     # The UID keeps a weak password from being guessed.
-    digest = fingerprint([live["metadata"]["uid"], [_data(e.copies[cluster]) for e in own]], 12)
-    if changing := next((each for each in own if _changes(inputs, each, cluster)), None):
-        return f"{changing.declared.ref.short}:{digest}"
+    digest = fingerprint([live["metadata"]["uid"], contents], 12)
+    if cause := _cause(inputs, declared, cluster, configs):
+        return f"{cause}:{digest}"
     # A run that was cut short may have written the ConfigMap, and not the pods.
     is_due = recorded and recorded.intent and meant and meant.endswith(digest)
     return meant if is_due else config_mark(live)
 
 
+def _used(declared: Declared, cluster: str, configs: Mapping[Ref, Wanted]) -> list[Wanted]:
+    refs = sorted({need.ref for need in needs(declared.variants[cluster])} & configs.keys())
+    return [configs[ref] for ref in refs if cluster in configs[ref].copies]
+
+
+def _cause(inputs: Inputs, declared: Declared, cluster: str, configs: Mapping[Ref, Wanted]) -> str:
+    """Name the ConfigMap or Secret that changes now, or did while the pods could not roll."""
+    for config in _used(declared, cluster, configs):
+        if _changes(inputs, config, cluster):
+            return config.declared.ref.short
+    recorded = inputs.last_run.record.copies.get((cluster, declared.ref))
+    return recorded.owes_restart if recorded else ""
+
+
 def _changes(inputs: Inputs, wanted: Wanted, cluster: str) -> bool:
     """Whether the files edit its data. A fix by hand is no edit, and nor is accepting one."""
-    declared, ref = wanted.declared, wanted.declared.ref
-    live, before = inputs.facts.live(cluster, ref), inputs.recorded(ref).get(cluster)
-    if declared.mode == "observed" or cluster in declared.held or not (live and before):
+    declared = wanted.declared
+    live = inputs.facts.live(cluster, declared.ref)
+    if declared.mode == "observed" or cluster in declared.held or live is None:
         return False
-    now, applied, running = (_data(each) for each in (wanted.copies[cluster], before.body, live))
+    before = inputs.recorded(declared.ref).get(cluster)
+    now = _data(wanted.copies[cluster])
+    running = _data(live)
+    # A Secret that the stack takes over with new values has no record yet.
+    applied = _data(before.body) if before else running
     return any(applied.get(key) != now.get(key) != running.get(key) for key in now | applied)
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from moorage.base.problems import Json
 from moorage.kube import marks
 from moorage.kube.comparing import added_nulls, differences, filled_from
+from moorage.kube.health import unsettled
 from moorage.kube.mutability import needing_replacement
 from moorage.kube.objects import labels, replicas
 from moorage.kube.patching import same
@@ -44,6 +45,7 @@ def plan_copy(inputs: Inputs, wanted: Wanted, cluster: str, resent: bool) -> Cop
         target=target,
         wanted_count=None if is_covered or route == "observed" else replicas(target),
         assumed_count=_assumed_count(inputs, wanted, cluster),
+        is_stuck=_is_stuck(inputs, wanted, cluster),
         declared=declared,
         recorded=inputs.recorded(declared.ref).get(cluster),
         autoscaled=autoscaled,
@@ -61,6 +63,19 @@ def plan_copy(inputs: Inputs, wanted: Wanted, cluster: str, resent: bool) -> Cop
         step = as_stored(step, answer)
     step, action = with_provenance(step), _action(step)
     return replace(step, action=action, awaited=step.awaited or action in (*WRITING, "take over"))
+
+
+def _is_stuck(inputs: Inputs, wanted: Wanted, cluster: str) -> bool:
+    """Tell whether a copy that takes part in an evacuation is unready for another reason."""
+    declared = wanted.declared
+    before = inputs.last_run.record.copies.get((cluster, declared.ref))
+    live = inputs.facts.live(cluster, declared.ref)
+    if not (before and live and (declared.covers or before.covers)):
+        return False
+    # The pods of a cluster that comes back, or of an evacuation that was cut short, are awaited.
+    comes_back = before.held or cluster in before.covers
+    is_starting = comes_back or bool(before.intent and before.intent.evacuates)
+    return not is_starting and unsettled(live) is not None
 
 
 def _assumed_count(inputs: Inputs, wanted: Wanted, cluster: str) -> int:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from moorage.base.findings import Finding, NotChecked
 from moorage.base.problems import Problem, counted, warning
 from moorage.kube import node_filters as filters
+from moorage.kube.custom_health import custom_replicas, runs_custom_pods
 from moorage.kube.objects import dig, labels, pod_path, pod_spec, pod_template, replicas
 from moorage.kube.pod_placement import NodeRoom
 from moorage.kube.writers import scale_target
@@ -38,7 +39,8 @@ def guard_evacuation(
 
 def _what_is_lost(inputs: Inputs, step: CopyStep) -> Iterator[Problem]:
     declared, name = step.declared, step.cluster
-    if pod_path(step.target) is None:
+    runs_pods = runs_custom_pods(step.target) and custom_replicas(step.target) != 0
+    if pod_path(step.target) is None and not runs_pods:
         return
     if name not in declared.covers and replicas(step.target) != 0:
         reason = why_it_stays(declared, name) or "no other cluster is free to take it"

@@ -46,5 +46,6 @@ class EvacuationChoice:
 
     keeps_running: Mapping[str, int] = field(default_factory=dict)
     """The clusters whose pods go on running, with the number of those pods."""
+    kept_copies: frozenset[Key] = frozenset()
     allowed_to_stop: frozenset[str] = frozenset()
     findings: Findings = field(default_factory=Findings)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from moorage.kube.objects import Ref, replicas
@@ -48,7 +48,8 @@ class Inputs:
         copies = self.last_run.record.copies
         keys = ((name, declared.ref) for name in declared.variants)
         recorded = {key[0]: copies[key] for key in keys if key in copies}
-        keeps_running = self.evacuation.keeps_running if self.evacuation else {}
+        kept = self.evacuation.kept_copies if self.evacuation else frozenset()
+        keeps_running = [name for name in declared.variants if (name, declared.ref) in kept]
         return running_state(declared, self.facts, recorded, keeps_running)
 
     @cached_property
@@ -84,11 +85,14 @@ class Inputs:
             for ref, declared in self.objects.items()
             for name in declared.variants
             if name not in declared.held and (before := copies.get((name, ref)))
-        ) or any(
-            declared.covers and name not in declared.held and (name, ref) not in copies
-            for ref, declared in self.objects.items()
-            for name in declared.variants
-        )
+        ) or any(map(self._starts_in_a_new_cluster, self.objects.values()))
+
+    def _starts_in_a_new_cluster(self, declared: Declared) -> bool:
+        """Tell whether an evacuation takes an object that runs to a cluster that never had it."""
+        recorded = self.recorded(declared.ref)
+        is_uncovered = any(copy.covers != list(declared.covers) for copy in recorded.values())
+        free = (name for name in declared.variants if name not in declared.held)
+        return bool(declared.covers) and is_uncovered and any(name not in recorded for name in free)
 
     def recorded(self, ref: Ref) -> Mapping[str, RecordedCopy]:
         """The record of an object in each member, with the body that really got there."""
@@ -98,6 +102,11 @@ class Inputs:
     def _recorded(self) -> dict[Ref, dict[str, RecordedCopy]]:
         found: dict[Ref, dict[str, RecordedCopy]] = defaultdict(dict)
         for (cluster, ref), copy in self.last_run.record.copies.items():
-            if cluster != CONTROL_PLANE:
-                found[ref][cluster] = copy.as_found(self.facts.live(cluster, ref))
+            if cluster == CONTROL_PLANE:
+                continue
+            known = copy
+            if copy.intent and self.last_run.saw_written(cluster, ref):
+                # Its old content can only be back because somebody put it there.
+                known = replace(copy, intent=replace(copy.intent, earlier=[]))
+            found[ref][cluster] = known.as_found(self.facts.live(cluster, ref))
         return found

@@ -98,6 +98,16 @@ class LastRun:
         stored = self.state.input_of(resource_names.RENDERINGS) or {}
         return {ReleaseKey(*k.split("/")): Rendering.model_validate(v) for k, v in stored.items()}
 
+    def saw_written(self, cluster: str, ref: Ref) -> bool:
+        """Tell whether the staged run that stored the record wrote this copy before it failed."""
+        return resource_names.tracked(cluster, ref) in self._written
+
+    @cached_property
+    def _written(self) -> frozenset[str]:
+        progress = json.loads(self.state.input_of(resource_names.ROLLOUT_PROGRESS) or "{}")
+        is_of_this_record = progress.get("written_by_run") == self.record.run
+        return frozenset(progress.get("written", ()) if is_of_this_record else ())
+
     def entry(self, cluster: str, ref: Ref) -> Entry | None:
         return self.state.entries.get(resource_names.tracked(cluster, ref))
 

@@ -46,7 +46,7 @@ def in_order(copies: Sequence[CopyStep], leaving: Sequence[Step], resumes: bool)
     first = {
         s.cluster: replace(s, awaited=True, must_be_ready=True)
         for s in others
-        if s.live or s.awaited
+        if (s.live or s.awaited) and not s.is_stuck
     }
     last = {s.cluster: replace(s, phase=Phase.SHRINKING) for s in shrinking if others}
     return [(first | last).get(step.cluster, step) for step in steps]

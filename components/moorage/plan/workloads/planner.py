@@ -12,12 +12,12 @@ from moorage.base.problems import fingerprint
 from moorage.kube import marks
 from moorage.kube.objects import dig, labels
 from moorage.model.policies.templates import Federated, for_provider
-from moorage.model.stack import Stack
+from moorage.model.stack import Declared, Stack
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.admission import as_stored, guard_answer
 from moorage.plan.workloads.arming import announce_arming, newly_armed
 from moorage.plan.workloads.autoscaled_moves import guard_carried_pods, with_pods_carried_over
-from moorage.plan.workloads.config_restarts import CONFIG_KINDS, with_config_marks
+from moorage.plan.workloads.config_restarts import CONFIG_KINDS, owed_restarts, with_config_marks
 from moorage.plan.workloads.copies import plan_copy
 from moorage.plan.workloads.definitions import guard_definitions
 from moorage.plan.workloads.departures import leaving_clusters, plan_departure, plan_removals
@@ -36,6 +36,7 @@ from moorage.plan.workloads.hidden_edits import guard_hidden_edits
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.leaving_drift import as_warnings, left_alone, workloads_at_rest
 from moorage.plan.workloads.moves import in_order, move_writes, transition_of
+from moorage.plan.workloads.ordering import prerequisites_of
 from moorage.plan.workloads.ownership import guard_copy_owner, guard_forgotten_templates
 from moorage.plan.workloads.pod_effects import with_verdict
 from moorage.plan.workloads.progress import record_copies, resumed, with_intents
@@ -70,10 +71,12 @@ def resolve_all(inputs: Inputs) -> list[Wanted]:
     """What each cluster is to hold of each object."""
     objects = inputs.objects
     configs = {r: resolve(inputs, each) for r, each in objects.items() if r.typed in CONFIG_KINDS}
-    return [
-        configs.get(ref) or resolve(inputs, with_config_marks(inputs, each, configs))
-        for ref, each in objects.items()
-    ]
+
+    def with_restarts(declared: Declared) -> Wanted:
+        wanted = resolve(inputs, with_config_marks(inputs, declared, configs))
+        return replace(wanted, owed_restarts=owed_restarts(inputs, declared, configs))
+
+    return [configs.get(ref) or with_restarts(declared) for ref, declared in objects.items()]
 
 
 def draft(inputs: Inputs) -> Plan:
@@ -128,8 +131,12 @@ def plan_object(inputs: Inputs, wanted: Wanted, shared: Shared, leaves_drift: bo
         # Pods must not stop in favour of a copy that somebody has deleted.
         if leaves_drift and step.action in WRITING and (step.live or not declared.covers)
     }
+    # Karmada has sent a fix in the template to every member, where it stays too.
+    has_hot_fix = resent and any(item.code == "drift" for item in in_plane.findings.warnings)
     unordered = [
-        left_alone(step, inputs.evacuating) if left.get(step.cluster) else step
+        left_alone(step, inputs.evacuating)
+        if left.get(step.cluster) or (has_hot_fix and step.action == "update")
+        else step
         for step in unordered
     ]
     resumes = (
@@ -204,6 +211,7 @@ def finish(inputs: Inputs, plan: Plan) -> Plan:
         resources=(*plan.resources, *reads),
         writes=writes,
         releases=releases,
+        prerequisites=prerequisites_of(inputs.stack, steps),
         record=record,
         findings=findings,
     )

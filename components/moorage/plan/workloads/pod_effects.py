@@ -6,6 +6,7 @@ from dataclasses import replace
 from moorage.base.problems import Json
 from moorage.kube import node_filters as filters
 from moorage.kube.comparing import Difference
+from moorage.kube.custom_health import runs_custom_pods
 from moorage.kube.defaults import with_defaults
 from moorage.kube.harmless import PASSIVE_KINDS, is_harmless
 from moorage.kube.health import held_back, ready_pods, wanted_pods
@@ -45,9 +46,21 @@ def with_verdict(step: Step, around: Surroundings | None) -> Step:
                 place = declared.workload.entry.at("restartOnChange")
         verdict = replace(verdict, place=place)
     grows = (verdict.after or 0) > (verdict.before or 0)
-    restarts = verdict.effect in ("rolling restart", "outage")
-    ready = step.must_be_ready or grows or restarts or step.action in ("create", "replace")
+    restarts = verdict.effect in ("rolling restart", "outage") or _rolls_custom_pods(step)
+    ready = (
+        step.must_be_ready
+        or (grows and not step.is_stuck)
+        or restarts
+        or step.action in ("create", "replace")
+    )
     return replace(step, verdict=verdict, must_be_ready=ready)
+
+
+def _rolls_custom_pods(step: Step) -> bool:
+    """Tell whether a step gives a new pod template to a custom resource."""
+    if not (step.action == "update" and step.target and runs_custom_pods(step.target)):
+        return False
+    return any(change.path[:2] == ("spec", "template") for change in step.changes)
 
 
 def _verdict(step: Step, around: Surroundings | None) -> Verdict:

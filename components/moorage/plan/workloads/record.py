@@ -75,6 +75,8 @@ class RecordedCopy:
     """The cluster holds what was intended. Only `as_found` sets this."""
     sealed: bool = False
     """The body holds a secret, which a later run's config may no longer know."""
+    owes_restart: str = ""
+    """The ConfigMap or Secret that changed while `restartOnChange` could not roll this copy."""
     recreations: int = 0
     """How often it was created again on request, so that one word does it once."""
     covers: list[str] = field(default_factory=list)

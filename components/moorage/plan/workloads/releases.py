@@ -33,7 +33,7 @@ def plan_releases(
     objects, planned = _objects_by_release(record), set()
     for key, release in stack.releases.items():
         own = by_place[release.workload.key, key.cluster]
-        held = any(step.action == "hold" for step in own)
+        held = any(map(_keeps_its_old_content, own))
         if release.workload.config.mode == "observed" or (held and key not in parked):
             continue
         planned.add(key)
@@ -44,6 +44,12 @@ def plan_releases(
             yield _parked_step(inputs, key, release, own, objects, before)
     for key in sorted(parked.keys() - planned):
         yield ReleaseStep(key, "", "hand back", parked[key], Rendering(), Rendering())
+
+
+def _keeps_its_old_content(step: Step) -> bool:
+    """Helm would get such a cluster's release back at the version that still runs there."""
+    waits_for_its_stage = step.declared is not None and step.cluster in step.declared.waiting
+    return step.action == "hold" or waits_for_its_stage
 
 
 def _parked_step(

@@ -110,12 +110,22 @@ class Step:
     must_be_ready: bool = False
     unfinished: str | None = None
     """What an earlier run's rollout still lacks."""
+    awaited_last: bool = False
+    """Only that earlier rollout is awaited, which must not hold up the other workloads."""
+    is_stuck: bool = False
+    """It was unready before an evacuation, which neither waits for it nor counts on it."""
     verdict: Verdict = Verdict()
 
     @property
     def quiet(self) -> bool:
         idle = self.action in ("keep", "observe") or (self.action == "hold" and not self.changes)
         return idle and not (self.admitted or self.unfinished)
+
+    @property
+    def writes_content(self) -> bool:
+        """Whether it changes more than a count."""
+        edits = any(change.path != ("spec", "replicas") for change in self.changes)
+        return self.action == "create" or (self.action in WRITING and edits)
 
     @property
     def label(self) -> str:
@@ -238,6 +248,15 @@ def combined(*parts: ObjectPlan) -> ObjectPlan:
     )
 
 
+@dataclass(frozen=True, kw_only=True)
+class Prerequisites:
+    """What a workload with `after` waits for."""
+
+    rank: int
+    """Workloads are written in the order of this number. Those without `after` have 0."""
+    copies: Sequence[Key]
+
+
 @dataclass(frozen=True)
 class Plan:
     """The plan for all of a stack's workloads."""
@@ -258,6 +277,8 @@ class Plan:
     emptied_services: frozenset[Key] = frozenset()
     """The Services that the audit expects to end without endpoints."""
     evacuation: EvacuationChoice = field(default_factory=EvacuationChoice)
+    prerequisites: Mapping[str, Prerequisites] = field(default_factory=dict)
+    """By workload."""
 
     @property
     def harms(self) -> list[Harm]:

@@ -15,6 +15,7 @@ from moorage.kube.cleaning import content
 from moorage.kube.comparing import Difference, differences, listed
 from moorage.kube.mutability import hidden_from_provider, touches
 from moorage.kube.objects import Ref, annotations, labels
+from moorage.kube.taking import with_found
 from moorage.model.policies.selection import OVERRIDE_KINDS, PROPAGATION_KINDS
 from moorage.model.stack import Declared
 from moorage.plan import resource_names
@@ -67,11 +68,13 @@ class PlaneObject:
 def plan_plane_object(own: PlaneObject, leaves_drift: bool = False) -> ObjectPlan:
     ref, live = own.ref, own.live
     how, verb = _way_to_write(own)
-    unedited = leaves_drift and how == "write" and own.recorded and own.recorded.body == own.body
-    left = (
-        list(as_warnings(_guard(own, True), own.user.workload.key)) if unedited and own.user else []
-    )
-    how, verb = ("keep", None) if left else (how, verb)
+    left = drift_to_leave(own) if leaves_drift and how == "write" else []
+    sent = own.body
+    if left and own.recorded and live:
+        is_edited = own.recorded.body != own.body
+        # Only an evacuation edits a workload whose drift is left, and only for its counts.
+        how, verb = "keep", "apply" if is_edited else None
+        sent = _with_changes_by_hand(own.body, own.recorded.body, live)
     if how == "write" and (holds_secret(own.body) or not pulumi_can_carry(own.body)):
         how, verb = "keep" if own.entry else "import", "apply"
     writes = how != "keep" or verb is not None
@@ -80,7 +83,7 @@ def plan_plane_object(own: PlaneObject, leaves_drift: bool = False) -> ObjectPla
     # A failed removal can have taken the record, and left the object.
     before = own.recorded or (RecordedCopy(content(live), "federated") if live else None)
     intent = intending(before, own.body, live) if writes else None
-    body, sealed = signed_for_plane(own.inputs, own.body), holds_secret(own.body)
+    body, sealed = signed_for_plane(own.inputs, sent), holds_secret(own.body)
     return ObjectPlan(
         resources=[
             Tracking(CONTROL_PLANE, ref, how, body, phase, hidden, absent=not live, sealed=sealed)
@@ -88,9 +91,26 @@ def plan_plane_object(own: PlaneObject, leaves_drift: bool = False) -> ObjectPla
         writes=[Write(CONTROL_PLANE, ref, verb, phase, body, live)] if verb else (),
         record={(CONTROL_PLANE, ref): RecordedCopy(own.body, "federated", intent=intent)},
         findings=Findings.of(
-            guard_plane_owner(own.inputs, live, own.place, own.user), _guard(own, writes), left
+            guard_plane_owner(own.inputs, live, own.place, own.user),
+            _guard(own, writes and not left),
+            left,
         ),
     )
+
+
+def drift_to_leave(own: PlaneObject) -> list[Problem]:
+    """Warn of what was changed by hand in a template or policy that the files leave as it is."""
+    if not (own.recorded and own.user):
+        return []
+    is_edited = own.recorded.body != own.body
+    if is_edited and own.is_policy:
+        return []
+    return list(as_warnings(_guard(own, True), own.user.workload.key))
+
+
+def _with_changes_by_hand(body: Json, applied: Json, live: Json) -> Json:
+    by_hand = _missing_from(live, applied)
+    return with_found(body, (change for change in by_hand if change.path != ("spec", "replicas")))
 
 
 def is_written(plan: ObjectPlan) -> bool:

@@ -27,6 +27,8 @@ class Wanted:
     federated: Federated | None
     uncertain: bool
     autoscaled: bool
+    owed_restarts: Mapping[str, str] = field(default_factory=dict)
+    """For each cluster whose pods cannot roll yet, the ConfigMap or Secret for which they will."""
 
 
 def resolve(inputs: Inputs, declared: Declared) -> Wanted:
