@@ -32,7 +32,6 @@ def test_a_partial_run_is_refused_and_a_destroy_is_none(plain, place, box):
     ):
         result = plain.run("up", **flags)
         assert result.code != 0, result.text
-        print(result.text)
         caused("partial-run", result.text)
         assert "Traceback" not in result.text, result.text
     assert place.writes() == before

@@ -42,7 +42,7 @@ def _holds(stored: Any, wanted: Any) -> bool:
 
 async def _refuse_unless_destroy_or_refresh(parent: pulumi.Resource) -> None:
     """Register two new resources that do nothing. `destroy` and `refresh` skip them both."""
-    stash = pulumi.Stash(_WHOLE_RUN, input=None, opts=pulumi.ResourceOptions(parent=parent))
+    stash = pulumi.Stash(_WHOLE_RUN, input=True, opts=pulumi.ResourceOptions(parent=parent))
     if await _exists(stash):
         message = "This run leaves out a part of the stack, and so would skip waits and gates."
         raise Refused(Problem("partial-run", "pulumi", None, message, WHOLE_STACK))
