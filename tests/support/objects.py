@@ -171,6 +171,17 @@ def collector(name="traces", namespace="shop", group="example.org", **spec):
     return new(f"{group}/v1", "Collector", name, namespace, spec=spec)
 
 
+def argo_rollout(name, namespace="shop", image=None):
+    spec = controller("Rollout", name, namespace, image, replicas=2)["spec"]
+    return new("argoproj.io/v1alpha1", "Rollout", name, namespace, spec=spec)
+
+
+def using(body, kind, name):
+    """With a ConfigMap or a Secret in the environment of its first container."""
+    key = "configMapRef" if kind == "ConfigMap" else "secretRef"
+    return changed(body, envFrom=[{key: {"name": name}}])
+
+
 def with_env(body, *pairs):
     """With exactly these variables in its first container, in order."""
     result = copy.deepcopy(body)
