@@ -1,7 +1,10 @@
 """`moorage status`."""
 
+from typing import NoReturn
+
 import click
 
+from moorage.base.problems import Refused
 from moorage.cli.options import (
     Target,
     echo_json,
@@ -11,7 +14,14 @@ from moorage.cli.options import (
     with_target,
 )
 from moorage.cli.planning import plan_target
-from moorage.reports.status import Status, as_json, as_text
+from moorage.reports.status import (
+    Status,
+    as_json,
+    as_text,
+    state_mismatches,
+    unplanned_as_json,
+    unplanned_as_text,
+)
 
 
 @click.command()
@@ -20,13 +30,33 @@ from moorage.reports.status import Status, as_json, as_text
 @with_target
 def status(target: Target, output: str) -> None:
     """Show what runs where against the files: drift, leftovers and health. Exit 1 on findings."""
-    plan = plan_target(target, dry_runs=False)
+    try:
+        plan = plan_target(target, dry_runs=False)
+    except Refused as refusal:
+        _report_unplanned(target, refusal, output)
     drift = plan.findings.drift
+    mismatches = state_mismatches(plan.findings)
     stack, facts = plan.inputs.stack, plan.inputs.facts
-    report = Status(stack, plan.workloads, facts, plan.control_plane, drift, plan.staged)
-    warn(each for each in plan.findings.warnings if each not in drift)
+    report = Status(
+        stack, plan.workloads, facts, plan.control_plane, drift, plan.staged, mismatches
+    )
+    warn(each for each in plan.findings.warnings if each not in (*drift, *mismatches))
     if output == "json":
         echo_json({"stack": target.stack, **as_json(report)})
     else:
         click.echo(as_text(report))
     click.get_current_context().exit(1 if report.findings() else 0)
+
+
+def _report_unplanned(target: Target, refusal: Refused, output: str) -> NoReturn:
+    """List a cluster that is not the expected one as a finding. Other refusals stay errors."""
+    mismatches = state_mismatches(refusal.problems)
+    if not mismatches:
+        raise refusal
+    if output == "json":
+        echo_json({"stack": target.stack, **unplanned_as_json(mismatches)})
+    else:
+        click.echo(unplanned_as_text(mismatches))
+    if others := [problem for problem in refusal.problems if problem not in mismatches]:
+        raise Refused(*others)
+    click.get_current_context().exit(1)

@@ -8,7 +8,7 @@ from pulumi import dynamic
 from moorage.base.problems import Json, without_traceback
 from moorage.kube import karmada_api
 from moorage.live.client import Client
-from moorage.live.control_plane import join, owned, unjoin
+from moorage.live.control_plane import join, owned, rejoin, unjoin
 from moorage.live.todays_credentials import with_fresh_kubeconfigs
 from moorage.plan.control_plane.record import SECRET_KEYS, Footprint, Registration, StoredModel
 from moorage.plan.resource_names import FOOTPRINT_PREFIX, MEMBER_PREFIX
@@ -23,8 +23,12 @@ class MemberProvider(dynamic.ResourceProvider):
 
     def update(self, _id: str, _olds: Json, _news: Json) -> dynamic.UpdateResult:
         member = Registration.model_validate(_news)
+        before = Registration.model_validate(_olds)
         with without_traceback():
-            join.join(join.Link(member), Registration.model_validate(_olds))
+            if member.cluster_id == before.cluster_id:
+                join.join(join.Link(member), before)
+            else:
+                rejoin.rejoin(join.Link(member), before)
         return dynamic.UpdateResult(member.as_properties())
 
     def delete(self, _id: str, _props: Json) -> None:

@@ -1,7 +1,7 @@
 """Read the control plane and its members, and plan them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -38,9 +38,16 @@ class PlaneFiles:
 
 
 def prepare_control_plane(
-    files: PlaneFiles, kubeconfigs: Mapping[str, Json], state: StackState
+    files: PlaneFiles,
+    kubeconfigs: Mapping[str, Json],
+    state: StackState,
+    identities_checked: bool = False,
 ) -> ControlPlanePlan:
-    """Return the plan. If it has refusals, it has nothing else."""
+    """Return the plan. If it has refusals, it has nothing else.
+
+    With `identities_checked`, the caller has refused each member that leads to another cluster
+    without an `allow` entry. Those that are left join again.
+    """
     config, doc, recorded = files.config, files.doc, PlaneRecord.from_state(state)
     if config is None:
         return plan_uninstall(recorded, _read_before_removal(recorded))
@@ -85,10 +92,12 @@ def prepare_control_plane(
     now = Situation(
         config, members, doc, files.clusters_doc, recorded, host, plane, facts, owner, reclaimed
     )
+    now = replace(now, may_rejoin=identities_checked)
     if (refused := Findings.of(guard_changes.refusals(now))).refusals:
         return ControlPlanePlan(findings=refused)
     known = (name for name in members if name in recorded.members and name not in skipped)
-    gaps = in_parallel(known, lambda name: _gaps(now, name, kubeconfigs))
+    staying = (name for name in known if not now.is_rebuilt(name))
+    gaps = in_parallel(staying, lambda name: _gaps(now, name, kubeconfigs))
     plan = plan_control_plane(now, keys, final, kubeconfigs, gaps, files.base, time)
     # This run's change to the release may be the cure for a control plane that does not answer.
     if (

@@ -18,6 +18,7 @@ from moorage.plan.aks.guard_members import guard_push_member
 from moorage.plan.aks.node_effects import AksChange
 from moorage.plan.aks.planner import ClusterPlan
 from moorage.plan.aks.removed_clusters import guard_same_cluster, plan_removed
+from moorage.plan.clusters.guard_rebuilt import guard_rebuilt
 from moorage.plan.control_plane.steps import ControlPlanePlan
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.stages.steps import StagedRun
@@ -27,6 +28,7 @@ from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.last_run import LastRun
 from moorage.plan.workloads.steps import Plan
 from moorage.prepare.aks import Azure, parse_kubeconfig, prepare_cluster
+from moorage.prepare.clusters import ClusterCheck
 from moorage.prepare.control_plane import PlaneFiles, prepare_control_plane
 from moorage.prepare.stages import prepare_stages
 from moorage.prepare.workloads import plan_workloads, with_pools
@@ -52,13 +54,14 @@ class FleetPlan:
 def plan_fleet(stack: Stack, state: StackState, azure: Azure, dry_runs: bool = True) -> FleetPlan:
     """Read what is live, and plan AKS, the control plane and the workloads, in that order.
 
-    Refusals are returned among the findings. They are raised only for an emptied file, and where
-    the control plane is refused, since no workload can be planned without it.
+    Refusals are returned among the findings. They are raised only for an emptied file, for a
+    cluster's identity, and where the control plane is refused: no workload can be planned then.
     """
     last_run = LastRun(state)
     refuse_if_any(guard_emptied(stack, last_run))
     reached = sorted(_reached_clusters(stack, last_run))
     kubeconfigs = in_parallel(reached, lambda name: _kubeconfig(stack, name, azure))
+    check = ClusterCheck(stack, last_run, kubeconfigs, lambda name: _kubeconfig(stack, name, azure))
 
     def plan_aks(name: str) -> ClusterPlan:
         own = stack.clusters[name].kubeconfig
@@ -69,7 +72,7 @@ def plan_fleet(stack: Stack, state: StackState, azure: Azure, dry_runs: bool = T
     removed = list(plan_removed(stack, state))
     blocks = (stack.config.child(f"moorage:{key}") for key in ("controlPlane", "clusters"))
     files = PlaneFiles(stack.control_plane, stack.clusters, next(blocks), next(blocks), stack.base)
-    plane = prepare_control_plane(files, kubeconfigs, state)
+    plane = prepare_control_plane(files, kubeconfigs, state, identities_checked=True)
     joining = [name for name in aks if resource_names.MEMBER_PREFIX + name not in state.entries]
     of_files = Findings.of(
         stack.warnings,
@@ -82,8 +85,9 @@ def plan_fleet(stack: Stack, state: StackState, azure: Azure, dry_runs: bool = T
         raise Refused(*findings.refusals)
 
     clients, found = read_declared(
-        stack, last_run, {**kubeconfigs, CONTROL_PLANE: plane.kubeconfig}
+        stack, last_run, {**kubeconfigs, CONTROL_PLANE: plane.kubeconfig}, check.clients
     )
+    last_run, of_clusters = check.finish(found)
     in_plane, releases = found.pop(CONTROL_PLANE, ClusterFacts()), read_releases(stack, clients)
     read = with_pools(Inputs(stack, Facts(found, in_plane, releases=releases), last_run), aks)
     inputs, plan = plan_workloads(read, clients, dry_runs)
@@ -94,6 +98,7 @@ def plan_fleet(stack: Stack, state: StackState, azure: Azure, dry_runs: bool = T
         clients = {name: Client(kubeconfigs[name], name) for name in idle} | clients
         staged, aks = prepare_stages(read, plan, aks, clients, dry_runs)
         plan, findings = staged.outcome, Findings.of(of_files, plane.findings, staged.findings)
+    findings = Findings.of(of_clusters, guard_rebuilt(inputs, plan), findings)
     if plane.final_kubeconfig:
         clients[CONTROL_PLANE] = Client(plane.final_kubeconfig, CONTROL_PLANE)
     changes = [change for each in aks.values() for change in each.changes]

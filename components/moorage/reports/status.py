@@ -1,7 +1,7 @@
 """What runs where, against the files."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from moorage.base.problems import Json, Problem, counted
@@ -19,6 +19,18 @@ from moorage.plan.workloads.steps import Plan, Step
 from moorage.reports.stages import stage_notes, stages_as_json, stale_rollout
 from moorage.reports.text import one_line, problem_as_json, table
 
+_KIND_BY_CODE = {
+    "another-cluster": "cluster",
+    "same-cluster": "cluster",
+    "release-parked": "unsaved",
+    "unsaved-takeover": "unsaved",
+}
+
+
+def state_mismatches(problems: Iterable[object]) -> list[Problem]:
+    """Pick the problems which say that the state does not fit the clusters."""
+    return [p for p in problems if isinstance(p, Problem) and p.code in _KIND_BY_CODE]
+
 
 @dataclass(frozen=True)
 class Status:
@@ -28,9 +40,12 @@ class Status:
     control_plane: ControlPlanePlan
     drift: list[Problem]
     staged: StagedRun | None = None
+    mismatches: Sequence[Problem] = ()
+    """What `state_mismatches` picked from the plan's findings."""
 
     def findings(self) -> list[tuple[str, Problem]]:
-        found = [("drift", replace(each, fix="")) for each in self.drift]
+        found = _with_kinds(self.mismatches)
+        found += [("drift", replace(each, fix="")) for each in self.drift]
         found += [each for step in self.plan.steps for each in _findings_of(step)]
         found += self._leftovers()
         if self.staged:
@@ -132,6 +147,27 @@ def as_text(status: Status) -> str:
     return "\n\n".join(
         [*parts, *("\n".join(map(one_line, lines)) for lines in (facts, findings) if lines)]
     )
+
+
+def unplanned_as_json(mismatches: Iterable[Problem]) -> Json:
+    """Report a stack that has no plan, because a name does not lead to its cluster."""
+    findings = [{"kind": kind, **problem_as_json(p)} for kind, p in _with_kinds(mismatches)]
+    return {
+        "workloads": [],
+        "members": {},
+        "rollout": None,
+        "certificates": {},
+        "findings": findings,
+    }
+
+
+def unplanned_as_text(mismatches: Iterable[Problem]) -> str:
+    """Give the same report as `unplanned_as_json`, in lines."""
+    return "\n".join(one_line(f"{kind}: {problem}") for kind, problem in _with_kinds(mismatches))
+
+
+def _with_kinds(mismatches: Iterable[Problem]) -> list[tuple[str, Problem]]:
+    return [(_KIND_BY_CODE[problem.code], problem) for problem in mismatches]
 
 
 def _cell(steps: list[Step]) -> Json:

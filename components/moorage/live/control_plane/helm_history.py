@@ -1,4 +1,4 @@
-"""Helm's records of our releases, after a killed run or a lost state."""
+"""Helm's records of our releases, after a killed run, a lost state or a rebuilt cluster."""
 
 from moorage.base.problems import Json
 from moorage.kube import helm, karmada_api
@@ -15,6 +15,32 @@ def clear_the_way(client: Client, release: str, tracked: bool) -> None:
     for record in _records(client, release):
         if not tracked or labels(record).get("status", "").startswith("pending"):
             client.remove(record)
+    if tracked and not _records(client, release):
+        client.create(_empty_revision(release))
+
+
+def _empty_revision(release: str) -> Json:
+    """Return the record of a first revision that holds no object.
+
+    Pulumi upgrades a release that is in its state, and Helm upgrades only one that it knows.
+    In a rebuilt cluster, an upgrade from this revision installs everything.
+    """
+    ref = helm.record_ref((karmada_api.SYSTEM_NAMESPACE, release), 1)
+    content = {
+        "name": release,
+        "namespace": ref.namespace,
+        "version": 1,
+        "info": {"status": "deployed", "description": "Nothing is installed yet"},
+        "chart": {"metadata": {"apiVersion": "v2", "name": release, "version": "0.0.0"}},
+    }
+    record_labels = {"owner": helm.ACTIVE, "name": release, "status": "deployed", "version": "1"}
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "type": helm.RECORD_TYPE,
+        "metadata": {"name": ref.name, "namespace": ref.namespace, "labels": record_labels},
+        "data": helm.pack(content),
+    }
 
 
 def keys_in_release(host: Client) -> certs.Keys:

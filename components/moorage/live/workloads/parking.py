@@ -1,6 +1,6 @@
 """Hide a release's records from Helm, and give them back. No record is ever deleted."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 
 from moorage.base.findings import Finding, NotChecked
@@ -35,6 +35,24 @@ def read_releases(stack: Stack, clients: Mapping[str, Client]) -> dict[ReleaseKe
 
     by_cluster = in_parallel({key.cluster for key in stack.releases} & clients.keys(), read)
     return {key: facts for found in by_cluster.values() for key, facts in found.items()}
+
+
+def parked_records(client: Client, namespaces: Collection[str]) -> list[Json]:
+    """List the metadata of a cluster's parked records, or else of those that may be listed."""
+
+    def list_parked(namespace: str | None) -> list[Json] | None:
+        try:
+            selector = f"owner={helm.PARKED}"
+            return client.list("v1", "Secret", namespace, selector, metadata_only=True)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return None
+
+    if (everywhere := list_parked(None)) is not None:
+        return everywhere
+    by_namespace = in_parallel(sorted(namespaces), list_parked)
+    return [record for records in by_namespace.values() for record in records or ()]
 
 
 def rehearse_parking(

@@ -11,6 +11,7 @@ from moorage.kube.references import SECRET_PROVIDER, claims_made, needs
 from moorage.kube.restarters import watchers_of
 from moorage.live.client import ApiError, Client
 from moorage.live.parallel import in_parallel
+from moorage.live.workloads.unsaved_templates import read_unsaved_templates
 from moorage.model.policies.selection import OVERRIDE_KINDS, PROPAGATION_KINDS
 from moorage.model.stack import Stack
 from moorage.plan.resource_names import CONTROL_PLANE
@@ -118,12 +119,26 @@ def _declared_kinds(stack: Stack, state: LastRun) -> dict[str, Kinds]:
     }
 
 
+def clusters_with_workloads(stack: Stack, last_run: LastRun) -> set[str]:
+    """Return the clusters that `read_declared` reads."""
+    return _declared_kinds(stack, last_run).keys() - {CONTROL_PLANE}
+
+
 def read_declared(
-    stack: Stack, last_run: LastRun, kubeconfigs: Mapping[str, Json | None]
+    stack: Stack,
+    last_run: LastRun,
+    kubeconfigs: Mapping[str, Json | None],
+    connected: Mapping[str, Client] | None = None,
 ) -> tuple[dict[str, Client], dict[str, ClusterFacts]]:
-    """Connect to each cluster that has workloads, and read what the plan's first half needs."""
+    """Read what the plan's first half needs, from each cluster that has workloads.
+
+    `connected` has the clients that exist already.
+    """
     kinds = _declared_kinds(stack, last_run)
-    clients: dict[str, Client] = {}
+    clients = {name: client for name, client in (connected or {}).items() if name in kinds}
+    if kubeconfigs.get(CONTROL_PLANE):
+        # A killed run may have left templates there, also if nothing is federated any more.
+        kinds.setdefault(CONTROL_PLANE, {})
 
     def read(name: str) -> ClusterFacts:
         if (access := kubeconfigs[name]) is None:
@@ -131,7 +146,11 @@ def read_declared(
         place = stack.at("controlPlane") if name == CONTROL_PLANE else stack.at("clusters", name)
         client = clients[name] = clients.get(name) or Client(access, name, place)
         client.require_kubernetes()
-        return read_kinds(client, kinds[name])
+        facts = read_kinds(client, kinds[name])
+        if name != CONTROL_PLANE:
+            return facts
+        unsaved = read_unsaved_templates(client, stack, last_run, kinds[name])
+        return replace(facts, objects={**unsaved, **facts.objects})
 
     found = in_parallel(kinds, read)
     copies = (each.objects for name, each in found.items() if name != CONTROL_PLANE)

@@ -59,6 +59,8 @@ class Situation:
     owner: str
     reclaimed: bool = False
     """The keys come from the host's release, since the state has none."""
+    may_rejoin: bool = False
+    """A member that leads to another cluster was accepted as rebuilt."""
 
     @property
     def readable(self) -> Json | None:
@@ -73,6 +75,11 @@ class Situation:
 
     def joined(self, member: str) -> Json | None:
         return self.plane.clusters.get(member) if self.plane else None
+
+    def is_rebuilt(self, member: str) -> bool:
+        """Whether a member is another cluster than the one that joined under its name."""
+        before = self.recorded.members.get(member)
+        return before is not None and before.cluster_id != self.facts[member].cluster_id
 
     def is_adopted(self, member: str) -> bool:
         live, before = self.joined(member), self.recorded.members.get(member)

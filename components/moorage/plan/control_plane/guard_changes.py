@@ -80,7 +80,11 @@ def refusals(now: Situation) -> Iterator[Problem]:
             yield from _stays(now, name)
         if now.is_adopted(name):
             yield from _adoption(now, name)
-        elif name not in now.recorded.members or now.recorded.members[name].adopted:
+        elif (
+            name not in now.recorded.members
+            or now.recorded.members[name].adopted
+            or (now.is_rebuilt(name) and now.may_rejoin)
+        ):
             yield from _newcomer(now, name)
 
 
@@ -180,7 +184,7 @@ def _joined_twice(now: Situation) -> Iterator[Problem]:
 
 def _stays(now: Situation, name: str) -> Iterator[Problem]:
     before, place = now.recorded.members[name], now.clusters_doc.at(name, "join")
-    if before.cluster_id != now.facts[name].cluster_id:
+    if now.is_rebuilt(name) and not now.may_rejoin:
         message = f"{name} now leads to another cluster than the one that joined under this name."
         yield Problem(
             "another-cluster",
@@ -196,17 +200,14 @@ def _stays(now: Situation, name: str) -> Iterator[Problem]:
 
 def _adoption(now: Situation, name: str) -> Iterator[Problem]:
     live = now.joined(name)
-    if live is None or name in now.recorded.members:
+    if live is None or (name in now.recorded.members and not now.is_rebuilt(name)):
         return
     if live["spec"].get("id", now.facts[name].cluster_id) != now.facts[name].cluster_id:
         message = f"The control plane has a member {name} already, which is another cluster."
-        yield Problem(
-            "another-cluster",
-            name,
-            now.clusters_doc.at(name),
-            message,
-            "Check its kubeconfig, or rename it.",
-        )
+        fix = "Check its kubeconfig, or rename it."
+        if now.is_rebuilt(name):
+            fix = "moorage did not join it. Unjoin it and join the new cluster with `karmadactl`."
+        yield Problem("another-cluster", name, now.clusters_doc.at(name), message, fix)
     for key, declared, found in adoption_differences(now.members[name], live):
         message = (
             f"{name} has joined already, and its {key} is {_shown(found)} in the control plane "

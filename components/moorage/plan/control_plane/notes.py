@@ -47,6 +47,17 @@ def member_notes(now: Situation, gaps: Mapping[str, list[str]]) -> Iterator[str]
             yield (
                 f"{name} is adopted as it joined." if adopted else f"{name} joins by {member.join}."
             )
+        elif now.is_rebuilt(name):
+            yield _rejoin_note(now, name)
+
+
+def _rejoin_note(now: Situation, name: str) -> str:
+    if now.is_adopted(name):
+        return f"{name} was rebuilt, and is adopted as it joined again."
+    note = f"{name} was rebuilt, and joins again. The old cluster's workloads stay as they are."
+    if name in now.recorded.agents:
+        return f"{note} Its agent is scaled to 0, if that cluster answers."
+    return note
 
 
 def install_warnings(now: Situation, install: Install, time: datetime) -> Iterator[Problem]:
@@ -65,7 +76,7 @@ def install_warnings(now: Situation, install: Install, time: datetime) -> Iterat
             "Move to a new control plane before then.",
         )
     for name, agent in install.agents.items():
-        if agent.before and not now.facts[name].runs_agent:
+        if agent.before and not (now.facts[name].runs_agent or now.is_rebuilt(name)):
             fix = "Run `pulumi refresh`; `pulumi up` then installs it again."
             yield warning(
                 "release-missing",

@@ -110,7 +110,8 @@ def plan_install(
             timeout_seconds=config.timeout_seconds,
             kubeconfig=as_json_text(kubeconfigs[cluster]),
         )
-        return Release(footprint, chart_source(config, base), values, before)
+        rejoins = None if hosts else rejoins_of(now, cluster)
+        return Release(footprint, chart_source(config, base), values, before, rejoins)
 
     # The scheduler would keep dialling the estimators that other members lack.
     estimated = bool(now.members) and all(has_estimator(now, name) for name in now.members)
@@ -126,6 +127,13 @@ def plan_install(
 
 def own_agents(now: Situation) -> list[str]:
     return [n for n, m in now.members.items() if m.join == "pull" and not now.is_adopted(n)]
+
+
+def rejoins_of(now: Situation, name: str) -> int | None:
+    """Count the rebuilt clusters that have joined under this name, this run's included."""
+    before = now.recorded.members.get(name)
+    earlier = before.rejoins if before else None
+    return (earlier or 0) + 1 if now.is_rebuilt(name) else earlier
 
 
 def has_estimator(now: Situation, name: str) -> bool:
@@ -152,7 +160,9 @@ def plan_member(
             *(member_rbac.estimator_access() if estimated else ()),
         ],
         in_control_plane=member_rbac.agent_rights(name) if pulls else [],
-        repairs=before.repairs + int(repairs) if before else 0,
+        # A repair also restarts the estimator, which reads the member's token only at its start.
+        repairs=before.repairs + int(repairs or now.is_rebuilt(name)) if before else 0,
+        rejoins=rejoins_of(now, name),
         timeout_seconds=now.config.timeout_seconds,
         kubeconfig=as_json_text(kubeconfigs[name]),
         control_plane_kubeconfig=as_json_text(control_plane),

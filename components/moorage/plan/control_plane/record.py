@@ -59,6 +59,8 @@ class Registration(StoredModel):
     in_control_plane: list[dict[str, Any]] = Field(default_factory=list)
     repairs: int = 0
     """Counts up when something has gone missing, which makes the engine plan an update."""
+    rejoins: int | None = None
+    """How often a rebuilt cluster has joined under this name. None for never."""
     timeout_seconds: int = 600
     kubeconfig: str = Field(repr=False)
     control_plane_kubeconfig: str = Field(repr=False)

@@ -18,11 +18,14 @@ class Release:
     source: ChartSource
     values: Json = field(repr=False)
     before: AppliedRelease | None
+    rejoins: int | None = None
+    """Those of an agent's member. Each one makes Pulumi write the release, to the new cluster."""
 
     @property
     def description(self) -> str:
         """Shows in `helm history`, and tells the next run whether anything changed."""
-        return f"moorage {fingerprint([self.source, self.values], 12)}"
+        description = f"moorage {fingerprint([self.source, self.values], 12)}"
+        return f"{description}, rejoin {self.rejoins}" if self.rejoins else description
 
     @property
     def changes(self) -> bool:

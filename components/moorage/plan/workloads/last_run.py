@@ -1,7 +1,8 @@
 """The resources of a fleet that Pulumi's state holds."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 
 from moorage.base.problems import Json
@@ -11,7 +12,7 @@ from moorage.model.rendered import Rendering
 from moorage.model.stack import ReleaseKey
 from moorage.plan import resource_names
 from moorage.plan.workloads.handover import Handover
-from moorage.plan.workloads.record import Key, Record
+from moorage.plan.workloads.record import Identity, Key, Record
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,36 @@ class Barrier:
 
 
 @dataclass(frozen=True)
+class ClusterChanges:
+    """How today's clusters differ from those of the last run."""
+
+    identities: Mapping[str, Identity] | None = None
+    """Today's, by name. None if the clusters were not asked."""
+    rebuilt: frozenset[str] = frozenset()
+    """The names that now stand for another cluster. What the old one held is forgotten."""
+    renamed_copies: Mapping[Key, str] = field(default_factory=dict)
+    """For each recorded copy whose cluster was renamed, the new name."""
+
+    def applied_to(self, record: Record) -> Record:
+        """Return the record as it holds for today's clusters."""
+        if self.identities is not None:
+            record = replace(record, identities=self.identities)
+        if not (self.rebuilt or self.renamed_copies):
+            return record
+        copies = {key: copy for key, copy in record.copies.items() if key[0] not in self.rebuilt}
+        for (old_name, ref), new_name in self.renamed_copies.items():
+            copies.setdefault((new_name, ref), copies.pop((old_name, ref)))
+        return replace(record, copies=copies, stored=None)
+
+
+@dataclass(frozen=True)
 class LastRun:
     state: StackState = field(repr=False)
+    cluster_changes: ClusterChanges = field(default_factory=ClusterChanges)
 
     @cached_property
     def record(self) -> Record:
-        return Record.from_state(self.state)
+        return self.cluster_changes.applied_to(Record.from_state(self.state))
 
     @property
     def stack_name(self) -> str:
@@ -83,15 +108,20 @@ class LastRun:
     def parked(self) -> dict[ReleaseKey, Handover]:
         """The releases that go back to Helm when their resource leaves the state."""
         return {
-            ReleaseKey(*name.split("/")): Handover.from_text(entry.outputs["handover"])
+            key: Handover.from_text(entry.outputs["handover"])
             for name, entry in self._under(resource_names.PARKING_PREFIX)
+            if (key := ReleaseKey(*name.split("/"))).cluster not in self.cluster_changes.rebuilt
         }
 
     @cached_property
     def renderings(self) -> dict[ReleaseKey, Rendering]:
         """What each parked release was made from, when a run last finished."""
         stored = self.state.input_of(resource_names.RENDERINGS) or {}
-        return {ReleaseKey(*k.split("/")): Rendering.model_validate(v) for k, v in stored.items()}
+        return {
+            key: Rendering.model_validate(rendering)
+            for name, rendering in stored.items()
+            if (key := ReleaseKey(*name.split("/"))).cluster not in self.cluster_changes.rebuilt
+        }
 
     def entry(self, cluster: str, ref: Ref) -> Entry | None:
         return self.state.entries.get(resource_names.tracked(cluster, ref))

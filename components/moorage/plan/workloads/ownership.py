@@ -6,8 +6,8 @@ from moorage.base.findings import Finding
 from moorage.base.problems import Json, Place, Problem, warning
 from moorage.kube import marks
 from moorage.kube.objects import Ref, annotations, labels, with_metadata
+from moorage.model.policies.selection import OVERRIDE_KINDS, PROPAGATION_KINDS
 from moorage.model.stack import Declared, Stack
-from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.last_run import LastRun
 from moorage.plan.workloads.steps import WRITING, CopyStep, Step
@@ -61,7 +61,8 @@ def guard_plane_owner(
 
 def is_forgotten(stack: Stack, last_run: LastRun, live: Json) -> bool:
     """Whether this stack federated an object, and neither its state nor its files say so."""
-    if (signer := annotations(live).get(marks.FEDERATED_BY_STACK)) is None:
+    signer = annotations(live).get(marks.FEDERATED_BY_STACK)
+    if signer is None or live["kind"] in (*PROPAGATION_KINDS, *OVERRIDE_KINDS):
         return False
     declared = stack.objects.get(ref := Ref.of(live))
     wanted = declared is not None and declared.mode == "federated"
@@ -70,19 +71,21 @@ def is_forgotten(stack: Stack, last_run: LastRun, live: Json) -> bool:
 
 def guard_forgotten_templates(inputs: Inputs) -> Iterator[Problem]:
     """Refuse to leave an object with Karmada after a killed takeover. No run would let it go."""
-    stack, last_run = inputs.stack, inputs.last_run
-    known = {
-        *stack.objects,
-        *(ref for name, ref in last_run.record.copies if name != CONTROL_PLANE),
-    }
-    for ref in sorted(known & inputs.facts.plane.objects.keys()):
-        if is_forgotten(stack, last_run, inputs.facts.plane.objects[ref]):
-            place = stack.objects[ref].workload.entry.at() if ref in stack.objects else None
-            message = f"A run handed {ref} to Karmada, and was killed before it saved that."
-            fix = "Finish it: run `up` once with `mode: federated`. Then make this change."
-            yield Problem(
-                "unsaved-takeover", str(ref), place or stack.at("workloads"), message, fix
-            )
+    stack = inputs.stack
+    in_plane = inputs.facts.plane.objects
+    forgotten = [
+        ref for ref, live in in_plane.items() if is_forgotten(stack, inputs.last_run, live)
+    ]
+    for ref in sorted(forgotten):
+        message = f"A run handed {ref} to Karmada, and was killed before it saved that."
+        if ref in stack.objects:
+            place = stack.objects[ref].workload.entry.at()
+            remedy = "run `up` once with `mode: federated`"
+        else:
+            place = stack.at("workloads")
+            remedy = "put its workload back, with `mode: federated`, and run `up` once"
+        fix = f"Finish it: {remedy}. Then make this change."
+        yield Problem("unsaved-takeover", str(ref), place, message, fix)
 
 
 def _refusal(ref: Ref, where: str, other: str, place: Place, user: Declared | None) -> Finding:

@@ -8,7 +8,7 @@ A run stores the record before anything else, and its number after its last wait
 import base64
 import json
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -110,6 +110,24 @@ class RecordedCopy:
 
 
 @dataclass(frozen=True)
+class Identity:
+    """What a cluster is known by. Its field names are stored data."""
+
+    uid: str = ""
+    """That of its namespace kube-system. It is empty if no run was allowed to read that."""
+    objects: tuple[str, ...] = ()
+    """The UIDs of some objects that it had when it was taken as a rebuilt cluster."""
+
+    @classmethod
+    def from_stored(cls, stored: Json) -> "Identity":
+        return cls(stored.get("uid", ""), tuple(stored.get("objects", ())))
+
+    def as_stored(self) -> Json:
+        fields = {"uid": self.uid, "objects": list(self.objects)}
+        return {key: value for key, value in fields.items() if value}
+
+
+@dataclass(frozen=True)
 class Record:
     copies: Mapping[Key, RecordedCopy] = field(default_factory=dict)
     writes: Sequence[str] = ()
@@ -122,6 +140,8 @@ class Record:
     """`PROJECT/STACK`, as it was when the first record was stored."""
     stored: Json | None = field(default=None, compare=False, repr=False)
     """What state holds, as long as the copies are the same."""
+    identities: Mapping[str, Identity] = field(default_factory=dict)
+    """The cluster that each name stands for."""
 
     @classmethod
     def from_state(cls, state: StackState) -> "Record":
@@ -137,8 +157,15 @@ class Record:
             (name or CONTROL_PLANE, Ref.of(row["body"])): _read(row, run == finished)
             for name, row in rows
         }
+        clusters = stored.get("clusters", {})
         return cls(
-            copies, stored.get("writes") or (), run, finished or 0, stored.get("stack", ""), stored
+            copies,
+            writes=stored.get("writes") or (),
+            run=run,
+            finished=finished or 0,
+            stack=stored.get("stack", ""),
+            stored=stored,
+            identities={name: Identity.from_stored(known) for name, known in clusters.items()},
         )
 
     def followed_by(
@@ -160,11 +187,21 @@ class Record:
     def as_input(self) -> Json:
         """What to store. Another zlib may pack equal copies differently, so those are reused."""
         if self.stored:
-            return self.stored | {"writes": list(self.writes)}
+            kept = {key: value for key, value in self.stored.items() if key != "clusters"}
+            # A new identity is stored with the next change, so that it needs no step of its own.
+            stored_names = self.stored.get("clusters", ())
+            return kept | {"writes": list(self.writes)} | self._clusters_input(stored_names)
         rows = [(as_stored(key[0]), _row(self.copies[key])) for key in sorted(self.copies)]
         packed = base64.b64encode(zlib.compress(json.dumps(rows).encode())).decode()
         own = {"copies": packed, "writes": list(self.writes), "run": self.run, "stack": self.stack}
-        return {"format": FORMAT, **own}
+        return {"format": FORMAT, **own, **self._clusters_input(self.identities)}
+
+    def _clusters_input(self, names: Iterable[str]) -> Json:
+        """Return the key that holds the identities of these clusters, or no key if none has one."""
+        clusters = {
+            name: self.identities[name].as_stored() for name in names if name in self.identities
+        }
+        return {"clusters": clusters} if clusters else {}
 
 
 def intending(before: RecordedCopy | None, body: Json, live: Json | None) -> Intent:

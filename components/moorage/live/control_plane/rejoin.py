@@ -1,0 +1,106 @@
+"""Point a member's registration at a rebuilt cluster.
+
+Its Works and bindings stay as they are. An unjoin would make the scheduler move the member's
+replicas to the other clusters, and would remove accounts from the old cluster.
+"""
+
+import json
+import time
+
+from moorage.base.problems import CannotRun, Json
+from moorage.kube import karmada_api
+from moorage.kube.objects import Ref, dig
+from moorage.live.client import ApiError, Client
+from moorage.live.control_plane.join import Link, join
+from moorage.live.letting_go import unless_gone
+from moorage.live.waiting import wait_until
+from moorage.plan.control_plane.cluster_object import READY, health
+from moorage.plan.control_plane.record import Registration
+from moorage.plan.resource_names import CONTROL_PLANE
+
+# Nothing shows that Karmada's controllers have noticed a Cluster's absence.
+_ABSENT_SECONDS = 2
+
+
+def rejoin(link: Link, before: Registration) -> None:
+    """Join the rebuilt cluster in place of the old one. It can be repeated."""
+    member = link.registration
+    if member.sync_mode == "Pull" and not before.adopted:
+        _stop_old_agent(before)
+    # The old cluster is left as it is, so nothing that was made there is due for removal.
+    join(link, before.model_copy(update={"in_member": []}))
+    if member.sync_mode == "Push" and not member.adopted:
+        # Until then, Karmada's status controller may hang in a request to the old address.
+        _wait_until_ready(link)
+        _register_anew(link)
+        _wait_until_ready(link)
+        _send_works_again(link)
+
+
+def _stop_old_agent(before: Registration) -> None:
+    """Scale the old cluster's agent to zero, if it answers. It would go on applying the Works."""
+    agent = Ref.named("Deployment", karmada_api.SYSTEM_NAMESPACE, karmada_api.AGENT_RELEASE)
+    try:
+        old_cluster = Client(json.loads(before.kubeconfig), f"the old {before.name}")
+        namespace = old_cluster.get("v1", "Namespace", "kube-system")
+    except CannotRun:
+        return
+    if dig(namespace, "metadata", "uid") == before.cluster_id:
+        with unless_gone():
+            old_cluster.amend(agent, {"spec": {"replicas": 0}})
+
+
+def _wait_until_ready(link: Link) -> None:
+    name = link.registration.name
+
+    def pending() -> list[str]:
+        state = health(link.control_plane.read(Ref.of(link.cluster)))
+        return [] if state == READY else [f"{name}: {state}"]
+
+    fix = "The host must reach a Push member's API (see `apiEndpoint`). Then run again."
+    wait_until(pending, f"{name} to be Ready", link.registration.timeout_seconds, fix)
+
+
+def _register_anew(link: Link) -> None:
+    """Delete the Cluster and create it again. Only that ends Karmada's watches on the old one."""
+    plane = _ControlPlane(json.loads(link.registration.control_plane_kubeconfig), CONTROL_PLANE)
+    ref = Ref.of(link.cluster)
+    registered = plane.read(ref) or link.cluster
+
+    def pending() -> list[str]:
+        # With its finalizer, the Cluster would take its Works along. Karmada puts it back at once.
+        with unless_gone():
+            plane.remove_unless_changed(plane.amend(ref, {"metadata": {"finalizers": None}}))
+        return ["Karmada has put its finalizer back"] if plane.read(ref) else []
+
+    wait_until(pending, f"{ref} to go", link.registration.timeout_seconds, "Run again.")
+    time.sleep(_ABSENT_SECONDS)
+    kept = ("name", "labels", "annotations")
+    metadata = {key: value for key, value in registered["metadata"].items() if key in kept}
+    plane.create(link.cluster | {"metadata": metadata, "spec": registered["spec"]})
+
+
+def _send_works_again(link: Link) -> None:
+    """Edit each Work without changing its meaning, since Karmada applies one only after an edit."""
+    namespace = karmada_api.execution_space(link.registration.name)
+    for work in link.control_plane.list(karmada_api.WORK_API, "Work", namespace):
+        suspended = work["spec"].get("suspendDispatching")
+        if not suspended:
+            patch = {"spec": {"suspendDispatching": False if suspended is None else None}}
+            with unless_gone():
+                link.control_plane.amend(Ref.of(work), patch)
+
+
+class _ControlPlane(Client):
+    """A client with the one request that only a rejoin needs."""
+
+    def remove_unless_changed(self, seen: Json) -> None:
+        """Delete an object only if nobody has written it since it was read."""
+        ref = Ref.of(seen)
+        options = {"preconditions": {"resourceVersion": seen["metadata"]["resourceVersion"]}}
+        path = self._path(ref.api_version, ref.kind, ref.namespace, ref.name)
+        try:
+            self._unless_missing("DELETE", path, ref.kind, options)
+        except ApiError as error:
+            if error.status != 409:
+                raise

@@ -1,0 +1,1 @@
+"""Which cluster each name of a stack stands for."""
