@@ -23,15 +23,22 @@ def deletions(place):
     return [write for write in place.writes() if write["verb"] == "delete"]
 
 
-def kill_before_it_saves(project, at):
-    """Run `up` without checkpoints, and kill it when it prints this text."""
+def kill_before_it_saves(project):
+    """Run `up` without checkpoints, and kill it once it has done all its work."""
 
     def kill(text, session):
-        if at in text:
+        if "Receipt" in text:
             end_session(session)
 
+    program = project.folder / "__main__.py"
+    original = program.read_text()
+    # An output that is still open keeps the engine from saving before the kill arrives.
+    program.write_text(
+        f"{original}\nimport asyncio, pulumi\npulumi.export('_', asyncio.sleep(120))"
+    )
     project.save()
     assert project.box.pulumi("up", project.folder, checkpoints=False, on_line=kill).code
+    program.write_text(original)
     project.command("pulumi", "cancel", "--yes", "--stack=dev")
 
 
@@ -110,7 +117,7 @@ def test_a_release_that_a_killed_run_parked(box, plain, place):
     taking_over = plain.workloads
     pods = place.uids()
 
-    kill_before_it_saves(plain, at="Receipt")
+    kill_before_it_saves(plain)
     assert listed(west, place.namespace) == {}
 
     plain.workloads = {}
@@ -134,7 +141,7 @@ def test_a_new_workload_that_a_killed_run_federated(fleet, place):
     before = place.identity()
     fleet.declare("web", web, on=["west", "east"], mode="federated")
     taking_over = fleet.workloads
-    kill_before_it_saves(fleet, at="Receipt")
+    kill_before_it_saves(fleet)
     assert len(place.marked()) == 2
 
     fleet.workloads = {}
@@ -154,6 +161,8 @@ def test_a_rebuilt_cluster_has_its_release_parked(box, plain, place):
     east = box.cluster("east")
     for cluster in (west, east):
         upgrade(cluster, place.namespace, "front", CHARTS / "front")
+    front = west.get("v1", "services", "front", place.namespace)
+    east.patch(service("front", place.namespace), {"spec": {"ports": front["spec"]["ports"]}})
     place.settle()
     pods = place.uids()
     plain.discover(place.namespace, contexts=["west"])
@@ -173,7 +182,8 @@ def test_a_rebuilt_cluster_has_its_release_parked(box, plain, place):
 
 @pytest.mark.long
 @pytest.mark.parametrize("join", ["push", "pull"])
-def test_a_rebuilt_member_joins_again(box, own_karmada, place, tmp_path, join):
+def test_a_rebuilt_member_joins_again(box, real_karmada, own_karmada, place, tmp_path, join):
+    """Karmada's own programs are needed: their watches on the old cluster are what is at stake."""
     web = deployment("web", place.namespace)
     address = service("web", place.namespace)
     place.start(web, address, on=["west", "edge"])

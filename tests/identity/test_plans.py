@@ -15,7 +15,9 @@ from moorage.plan.clusters.guard_rebuilt import guard_rebuilt
 from moorage.plan.clusters.recognition import recognize
 from moorage.plan.clusters.unsaved_releases import guard_unsaved_releases
 from moorage.plan.control_plane.record import Registration
+from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.facts import ReleaseFacts
+from sandbox.api import new
 from tests.karmada.scenes import SETTINGS as INSTALLED_KARMADA
 from tests.plan.bench import Bench
 from tests.releases.support import record
@@ -304,6 +306,20 @@ def test_taking_a_rebuilt_cluster_deletes_nothing(clusters):
     assert "delete ConfigMap/shop/settings there" in clusters.refusal("two-runs")
 
 
+def test_a_claim_that_leaves_a_rebuilt_cluster_is_not_dropped_with_its_mark(clusters):
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    claim = new("v1", "PersistentVolumeClaim", "data", "shop", spec=spec)
+    deleting = {"deletionPolicy": "delete", "deleteData": True}
+    clusters.run("west east", claim)
+    clusters.declare(claim, on="west east", **deleting)
+    clusters.apply()
+    clusters.lead("west", "third")
+    clusters.run("west", claim)
+    clusters.allow()
+    clusters.declare(claim, on="east", **deleting)
+    assert "delete PersistentVolumeClaim/shop/data there" in clusters.refusal("two-runs")
+
+
 def test_taking_a_rebuilt_cluster_hands_nothing_back(clusters):
     entry = park(clusters)
     clusters.lead("west", "third")
@@ -398,3 +414,5 @@ def test_the_template_of_a_new_workload_is_refused_after_a_revert(clusters):
     refusal = caused("unsaved-takeover", clusters.plan().findings.refusals)
     assert refusal.count("[unsaved-takeover]") == 1
     assert "put its workload back" in refusal
+    clusters.live[CONTROL_PLANE][Ref.of(WEB)]["metadata"]["deletionTimestamp"] = "now"
+    clusters.accepted()

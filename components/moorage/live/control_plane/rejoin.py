@@ -5,6 +5,7 @@ replicas to the other clusters, and would remove accounts from the old cluster.
 """
 
 import json
+import threading
 import time
 
 from moorage.base.problems import CannotRun, Json
@@ -18,12 +19,19 @@ from moorage.plan.control_plane.cluster_object import READY, health
 from moorage.plan.control_plane.record import Registration
 from moorage.plan.resource_names import CONTROL_PLANE
 
-# Nothing shows that Karmada's controllers have noticed a Cluster's absence.
-_ABSENT_SECONDS = 2
+# Nothing shows that Karmada's controllers have acted on a Cluster's change, or on its absence.
+_NOTICE_SECONDS = 2
+# A change to any Cluster makes the scheduler look at its bindings, and pass over an absent member.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 def rejoin(link: Link, before: Registration) -> None:
     """Join the rebuilt cluster in place of the old one. It can be repeated."""
+    with _ONE_AT_A_TIME:
+        _rejoin(link, before)
+
+
+def _rejoin(link: Link, before: Registration) -> None:
     member = link.registration
     if member.sync_mode == "Pull" and not before.adopted:
         _stop_old_agent(before)
@@ -32,6 +40,7 @@ def rejoin(link: Link, before: Registration) -> None:
     if member.sync_mode == "Push" and not member.adopted:
         # Until then, Karmada's status controller may hang in a request to the old address.
         _wait_until_ready(link)
+        time.sleep(_NOTICE_SECONDS)
         _register_anew(link)
         _wait_until_ready(link)
         _send_works_again(link)
@@ -74,7 +83,7 @@ def _register_anew(link: Link) -> None:
         return ["Karmada has put its finalizer back"] if plane.read(ref) else []
 
     wait_until(pending, f"{ref} to go", link.registration.timeout_seconds, "Run again.")
-    time.sleep(_ABSENT_SECONDS)
+    time.sleep(_NOTICE_SECONDS)
     kept = ("name", "labels", "annotations")
     metadata = {key: value for key, value in registered["metadata"].items() if key in kept}
     plane.create(link.cluster | {"metadata": metadata, "spec": registered["spec"]})
@@ -85,10 +94,16 @@ def _send_works_again(link: Link) -> None:
     namespace = karmada_api.execution_space(link.registration.name)
     for work in link.control_plane.list(karmada_api.WORK_API, "Work", namespace):
         suspended = work["spec"].get("suspendDispatching")
-        if not suspended:
+        patch: Json
+        if work["metadata"].get("deletionTimestamp"):
+            # It would wait for ever to preserve an object that only the old cluster has.
+            patch = {"metadata": {"finalizers": None}}
+        elif suspended:
+            continue
+        else:
             patch = {"spec": {"suspendDispatching": False if suspended is None else None}}
-            with unless_gone():
-                link.control_plane.amend(Ref.of(work), patch)
+        with unless_gone():
+            link.control_plane.amend(Ref.of(work), patch)
 
 
 class _ControlPlane(Client):

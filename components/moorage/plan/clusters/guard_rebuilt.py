@@ -14,7 +14,7 @@ def guard_rebuilt(inputs: Inputs, plan: Plan) -> Iterator[Problem]:
     as_stored = LastRun(inputs.last_run.state)
     for name in sorted(inputs.last_run.cluster_changes.rebuilt):
         harms = [
-            *_deletions(plan, name),
+            *_deletions(as_stored, plan, name),
             *_hand_backs(as_stored, plan, name),
             *_outdated_works(inputs, as_stored, plan, name),
         ]
@@ -26,10 +26,14 @@ def guard_rebuilt(inputs: Inputs, plan: Plan) -> Iterator[Problem]:
             )
 
 
-def _deletions(plan: Plan, name: str) -> Iterator[str]:
-    for step in plan.steps:
-        if step.cluster == name and step.action == "delete":
-            yield f"delete {step.ref} there"
+def _deletions(as_stored: LastRun, plan: Plan, name: str) -> Iterator[str]:
+    """Ask the state too, since a copy that has no record can be dropped without a step."""
+    planned = {(step.cluster, step.ref) for step in plan.steps if step.action == "delete"}
+    staying = {(tracked.cluster, tracked.ref) for tracked in plan.resources}
+    dropped = {key for key in as_stored.deletable - staying if as_stored.entry(*key)}
+    for cluster, ref in sorted(planned | dropped):
+        if cluster == name:
+            yield f"delete {ref} there"
 
 
 def _hand_backs(as_stored: LastRun, plan: Plan, name: str) -> Iterator[str]:

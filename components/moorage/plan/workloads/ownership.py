@@ -64,6 +64,8 @@ def is_forgotten(stack: Stack, last_run: LastRun, live: Json) -> bool:
     signer = annotations(live).get(marks.FEDERATED_BY_STACK)
     if signer is None or live["kind"] in (*PROPAGATION_KINDS, *OVERRIDE_KINDS):
         return False
+    if live["metadata"].get("deletionTimestamp"):
+        return False
     declared = stack.objects.get(ref := Ref.of(live))
     wanted = declared is not None and declared.mode == "federated"
     return signer == last_run.stack_name and not (wanted or last_run.has_template(ref))
