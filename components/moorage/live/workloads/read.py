@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 
 from moorage.base.problems import Json
 from moorage.kube.karmada_api import CLUSTER_API, POLICY_API
