@@ -123,6 +123,17 @@ class Client:
             problem = Problem("changed-during-run", str(ref), self._place, message, fix)
             raise ApiError(error.status, problem, error.answer) from None
 
+    def remove_unless_changed(self, seen: Json) -> None:
+        """Delete an object only if nobody has written it since it was read."""
+        ref = Ref.of(seen)
+        options = {"preconditions": {"resourceVersion": seen["metadata"]["resourceVersion"]}}
+        path = self._path(ref.api_version, ref.kind, ref.namespace, ref.name)
+        try:
+            self._unless_missing("DELETE", path, ref.kind, options)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+
     def may(self, verb: str, ref: Ref) -> bool:
         """Whether the server authorizes this identity to do that. Admission has no say in it."""
         resource = self._resource(ref.api_version, ref.kind)

@@ -19,6 +19,7 @@ from moorage.plan.aks.node_effects import AksChange
 from moorage.plan.aks.planner import ClusterPlan
 from moorage.plan.aks.removed_clusters import guard_same_cluster, plan_removed
 from moorage.plan.clusters.guard_rebuilt import guard_rebuilt
+from moorage.plan.consent import unused_cluster_entries
 from moorage.plan.control_plane.steps import ControlPlanePlan
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.stages.steps import StagedRun
@@ -99,6 +100,7 @@ def plan_fleet(stack: Stack, state: StackState, azure: Azure, dry_runs: bool = T
         staged, aks = prepare_stages(read, inputs, plan, aks, clients, dry_runs)
         plan, findings = staged.outcome, Findings.of(of_files, plane.findings, staged.findings)
     findings = Findings.of(of_clusters, guard_rebuilt(inputs, plan), findings)
+    findings = Findings.of(findings, unused_cluster_entries(stack, findings))
     if plane.final_kubeconfig:
         clients[CONTROL_PLANE] = Client(plane.final_kubeconfig, CONTROL_PLANE)
     changes = [change for each in aks.values() for change in each.changes]

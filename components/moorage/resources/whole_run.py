@@ -3,6 +3,7 @@
 The engine does not say which it is. But it skips what a partial run leaves out, and so shows it.
 """
 
+import uuid
 from collections.abc import Sequence
 from typing import Any
 
@@ -42,7 +43,9 @@ def _holds(stored: Any, wanted: Any) -> bool:
 
 async def _refuse_unless_destroy_or_refresh(parent: pulumi.Resource) -> None:
     """Register two new resources that do nothing. `destroy` and `refresh` skip them both."""
-    stash = pulumi.Stash(_WHOLE_RUN, input=True, opts=pulumi.ResourceOptions(parent=parent))
+    # The name is new each time, since a refused run leaves its Stash in the state.
+    name = f"{_WHOLE_RUN}/{uuid.uuid4().hex[:8]}"
+    stash = pulumi.Stash(name, input=True, opts=pulumi.ResourceOptions(parent=parent))
     if await _exists(stash):
         message = "This run leaves out a part of the stack, and so would skip waits and gates."
         raise Refused(Problem("partial-run", "pulumi", None, message, WHOLE_STACK))

@@ -11,13 +11,12 @@ import time
 from moorage.base.problems import CannotRun, Json
 from moorage.kube import karmada_api
 from moorage.kube.objects import Ref, dig
-from moorage.live.client import ApiError, Client
+from moorage.live.client import Client
 from moorage.live.control_plane.join import Link, join
 from moorage.live.letting_go import unless_gone
 from moorage.live.waiting import wait_until
 from moorage.plan.control_plane.cluster_object import READY, health
 from moorage.plan.control_plane.record import Registration
-from moorage.plan.resource_names import CONTROL_PLANE
 
 # Nothing shows that Karmada's controllers have acted on a Cluster's change, or on its absence.
 _NOTICE_SECONDS = 2
@@ -72,7 +71,7 @@ def _wait_until_ready(link: Link) -> None:
 
 def _register_anew(link: Link) -> None:
     """Delete the Cluster and create it again. Only that ends Karmada's watches on the old one."""
-    plane = _ControlPlane(json.loads(link.registration.control_plane_kubeconfig), CONTROL_PLANE)
+    plane = link.control_plane
     ref = Ref.of(link.cluster)
     registered = plane.read(ref) or link.cluster
 
@@ -104,18 +103,3 @@ def _send_works_again(link: Link) -> None:
             patch = {"spec": {"suspendDispatching": False if suspended is None else None}}
         with unless_gone():
             link.control_plane.amend(Ref.of(work), patch)
-
-
-class _ControlPlane(Client):
-    """A client with the one request that only a rejoin needs."""
-
-    def remove_unless_changed(self, seen: Json) -> None:
-        """Delete an object only if nobody has written it since it was read."""
-        ref = Ref.of(seen)
-        options = {"preconditions": {"resourceVersion": seen["metadata"]["resourceVersion"]}}
-        path = self._path(ref.api_version, ref.kind, ref.namespace, ref.name)
-        try:
-            self._unless_missing("DELETE", path, ref.kind, options)
-        except ApiError as error:
-            if error.status != 409:
-                raise
