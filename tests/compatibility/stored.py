@@ -1,7 +1,7 @@
 """Record what a release stores, and open it again in another sandbox.
 
-Each folder here holds a release's stack files, its state and its URNs. To add one:
-RECORD_RELEASE=0.2 ./dev test tests/compatibility -k record
+A folder RELEASE/SCENE here holds the stack files, the state and the URNs of one scene. To add one:
+RECORD_RELEASE=0.3 ./dev test tests/compatibility/test_changes_underway.py -k record
 """
 
 import hashlib
@@ -13,8 +13,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from sandbox.api import dig, encode
+from moorage.live.pulumi_cli import revealed
+from sandbox.api import Access, dig, encode, new
 from sandbox.azure.arm import Arm
+from sandbox.processes import wait_for
 from tests.aks.bodies import cluster_body
 from tests.support.objects import config_map, container_patch, deployment, service
 from tests.support.projects import ROOT
@@ -50,10 +52,14 @@ class Stored:
     """A project whose name, namespace and AKS cluster are the same in every sandbox."""
 
     reached = ("west", "east")
+    members = ("west", "east")
+    has_waiting_rollout = False
 
     def __init__(self, box, fleet, name):
         self.box, self.fleet, self.folder, self.name = box, fleet, fleet.folder, name
-        self.place = Place(box, ("west", "east"), name)
+        self.namespace = new("v1", "Namespace", name)
+        wait_for("the namespace of an earlier test to go", self._namespace_is_gone)
+        self.place = Place(box, self.members, name)
         self.stack_file = self.folder / "stacks/Pulumi.dev.yaml"
         project = (ROOT / "examples/own_program/Pulumi.yaml").read_text()
         (self.folder / "Pulumi.yaml").write_text(
@@ -62,10 +68,17 @@ class Stored:
         Arm(box.azure_store).add(cluster_body(name))
         box.forget(self.folder)
 
+    def _namespace_is_gone(self):
+        return not any(self.box.cluster(name).read(self.namespace) for name in self.members)
+
     def close(self):
-        self.box.pulumi("destroy", self.folder)
-        for cluster in self.place.clusters:
-            self.box.cluster(cluster).kubectl("delete", "namespace", self.name)
+        if self._resources():
+            self.box.pulumi("destroy", self.folder, checkpoints=False)
+        self.place.remove()
+
+    def _resources(self):
+        state = json.loads(self.box.state(self.folder) or "{}")
+        return dig(state, "checkpoint", "latest", "resources") or []
 
     def local_values(self):
         """What differs from one sandbox to the next, by the placeholder that stands for it."""
@@ -108,7 +121,7 @@ class Stored:
         self.fleet.workloads["old"]["deletionPolicy"] = "delete"
 
     def record(self, scene):
-        self.fleet.assert_settled()
+        self._assert_no_step(self.fleet.run("preview"))
         target = HERE / os.environ["RECORD_RELEASE"] / scene
         local = [(value, key) for key, value in self.local_values().items()]
         resources = [_portable(each) for each in self.export()["deployment"]["resources"]]
@@ -116,15 +129,18 @@ class Stored:
         shutil.copytree(
             self.folder / "stacks", target / "stacks", ignore=shutil.ignore_patterns("_*")
         )
+        _copy_lock_file(self.folder, target)
         (target / "stacks/Pulumi.dev.yaml").write_text(replaced(self.stack_file.read_text(), local))
         text = replaced(json.dumps(state, indent=1), local)
         (target / "state.json").write_text(f"{text}\n")
         (target / "urns.txt").write_text("".join(sorted(f"{r['urn']}\n" for r in resources)))
         for local_only in (self.box.cluster("west").token, "-----BEGIN", "127.0.0.1", str(ROOT)):
             assert local_only not in text
+        return target
 
     def restore_files(self, release, local=None):
         shutil.copytree(release / "stacks", self.folder / "stacks", dirs_exist_ok=True)
+        _copy_lock_file(release, self.folder)
         pairs = (local or self.local_values()).items()
         self.stack_file.write_text(replaced(self.stack_file.read_text(), pairs))
 
@@ -132,18 +148,63 @@ class Stored:
         text = (release / "state.json").read_text()
         return json.loads(replaced(text, self.local_values().items()))
 
+    def with_live_uids(self, state):
+        """Give the state the UIDs of this sandbox's objects, as a user's has those of theirs."""
+        uids = []
+        for resource in state["deployment"]["resources"]:
+            body = revealed(resource.get("outputs"))
+            if stored_uid := dig(body, "metadata", "uid"):
+                live = self._cluster_of(resource).read(body)
+                assert live, f"{resource['urn']} is not in its cluster"
+                uids.append((stored_uid, live["metadata"]["uid"]))
+        assert uids
+        return json.loads(replaced(json.dumps(state), uids))
+
+    def _cluster_of(self, resource):
+        """Read the cluster from a name such as `cluster/west/…` or `federation/…`."""
+        prefix, cluster, *_ = resource["urn"].split("::")[3].split("/")
+        return self.box.karmada if prefix == "federation" else self.box.cluster(cluster)
+
     def assert_opens(self, release):
         """Put the stored state in place of the stack's, and require a run without a step."""
-        state = self.state_of(release)
+        state = self.with_live_uids(self.state_of(release))
         salt = yaml.safe_load(self.stack_file.read_text())["encryptionsalt"]
         state["deployment"]["secrets_providers"] = {"type": "passphrase", "state": {"salt": salt}}
         (self.folder / "state.json").write_text(json.dumps(state))
         self.pulumi("stack", "import", "--file=state.json")
         result = self.box.pulumi("up", self.folder, args=["--expect-no-changes"])
-        assert (result.code, result.steps, "Verdict" in result.text) == (0, [], False), result.text
-        resources = json.loads(self.box.state(self.folder))["checkpoint"]["latest"]["resources"]
-        urns = sorted(each["urn"] for each in resources)
+        self._assert_no_step(result)
+        urns = sorted(resource["urn"] for resource in self._resources())
         assert urns == (release / "urns.txt").read_text().splitlines()
+        return result
+
+    def _assert_no_step(self, result):
+        assert result.code == 0, result.text
+        assert result.steps == [], result.text
+        # Each run repeats the verdict on what the later stages will get.
+        assert ("Verdict" in result.text) == self.has_waiting_rollout, result.text
+
+
+class OnSharedKarmada(Stored):
+    """A project whose members have joined a Karmada that exists."""
+
+    def local_values(self):
+        path = self.fleet.config["controlPlane"]["kubeconfig"]["path"]
+        plane = Access.from_kubeconfig(Path(path).read_text())
+        return super().local_values() | {
+            "@path@": path,
+            "@owner@": digest(identity_of(self.box.karmada)),
+            "@server@": plane.server,
+            "@ca@": encode(plane.ca),
+            "@certificate@": encode(plane.certificate),
+            "@key@": encode(plane.key),
+        }
+
+
+def _copy_lock_file(source, target):
+    """Only a project with a Helm release or an overlay has one."""
+    if (source / "moorage.lock").exists():
+        shutil.copy(source / "moorage.lock", target)
 
 
 def _portable(resource):

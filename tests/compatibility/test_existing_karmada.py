@@ -1,28 +1,12 @@
 """What each release stored for a Karmada that exists still opens, with an empty preview."""
 
-from pathlib import Path
-
 import pytest
 
 from moorage.kube.cleaning import portable
 from moorage.live.pulumi_cli import revealed
-from sandbox.api import Access, encode, new
+from sandbox.api import new
 from sandbox.processes import wait_for
-from tests.compatibility.stored import Stored, digest, identity_of, records, releases
-
-
-class OnSharedKarmada(Stored):
-    def local_values(self):
-        path = self.fleet.config["controlPlane"]["kubeconfig"]["path"]
-        plane = Access.from_kubeconfig(Path(path).read_text())
-        return super().local_values() | {
-            "@path@": path,
-            "@owner@": digest(identity_of(self.box.karmada)),
-            "@server@": plane.server,
-            "@ca@": encode(plane.ca),
-            "@certificate@": encode(plane.certificate),
-            "@key@": encode(plane.key),
-        }
+from tests.compatibility.stored import OnSharedKarmada, records, releases
 
 
 @pytest.fixture

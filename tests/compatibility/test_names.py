@@ -8,6 +8,14 @@ import pickletools
 from tests.compatibility.stored import HERE
 from tests.support.objects import changed, container_patch, deployment
 
+STORED_CLASSES = {
+    "moorage.karmada.dynamic.FootprintProvider",
+    "moorage.karmada.dynamic.MemberProvider",
+    "moorage.resources.credentials.CredentialsProvider",
+    "moorage.resources.dynamic.GateProvider",
+    "moorage.resources.dynamic.ParkingProvider",
+    "moorage.resources.dynamic.PreserveProvider",
+}
 PROBLEM = {"file", "line", "message", "fix"}
 FORMAT_1 = {
     "check": {
@@ -50,8 +58,8 @@ def test_every_class_that_state_names_is_where_it_was():
         names = [value for _, value, _ in pickletools.genops(pickled) if isinstance(value, str)]
         # A class that was moved and imported back would be stored under its new name.
         assert names == [own.__module__, own.__qualname__]
-        found.add(own.__qualname__)
-    assert found == {"GateProvider", "PreserveProvider", "MemberProvider", "FootprintProvider"}
+        found.add(f"{own.__module__}.{own.__qualname__}")
+    assert found == STORED_CLASSES
 
 
 def keys_at(report, path):

@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: old
+  namespace: underway
+data:
+  key: value
