@@ -33,6 +33,12 @@ PASSPHRASE = "sandbox"
 LANGUAGE_HOST = "pulumi-language-python"
 _INHERITED = ("LANG", "LC_ALL", "TMPDIR", "TZ")
 _QUIET_STEPS = ("same", "read", "refresh")
+_DYNAMIC_PROVIDER = """
+import gc, runpy
+gc.set_threshold(100_000)
+runpy.run_module("pulumi.dynamic", run_name="__main__", alter_sys=True)
+"""
+"""`python -m pulumi.dynamic`, with fewer garbage collections during its imports."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,14 @@ class Result:
                 salt = latest["secrets_providers"]["state"]["salt"]
                 return dict(_decrypted(resource.get("outputs", {}), salt))
         return {}
+
+
+@dataclass(frozen=True)
+class _EmptyStack:
+    """The two files that `pulumi stack init` writes."""
+
+    state: str
+    stack_file: str
 
 
 @cache
@@ -115,11 +129,13 @@ class Engine:
         self.bin = self.folder / "bin"
         self._extra_env = dict(extra_env or {})
         self._extra_path = list(extra_path)
+        self._empty_stack: _EmptyStack | None = None
         for name in ("bin", "home", "backend", "salts"):
             (self.folder / name).mkdir(parents=True, exist_ok=True)
         link(ensure_programs("pulumi")["pulumi"], self.bin)
         launcher = self.plugin_folder("pulumi-python", "0.1.0") / "pulumi-resource-pulumi-python"
-        script = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -u -m pulumi.dynamic "$@"\n'
+        command = shlex.join([sys.executable, "-u", "-c", _DYNAMIC_PROVIDER])
+        script = f'#!/bin/sh\nexec {command} "$@"\n'
         if not launcher.exists():
             launcher.write_text(script)
             launcher.chmod(0o755)
@@ -224,7 +240,7 @@ class Engine:
         name = f"Pulumi.{stack}.yaml"
         blank_project = self.folder / "salts" / project["name"]
         if not (self._state_file(cwd, stack).exists() and (blank_project / name).exists()):
-            self._create_stack(blank_project, stack, self._state_file(cwd, stack).exists())
+            self._create_stack(blank_project, stack, self._state_file(cwd, stack))
         original: Path = cwd / project.get("stackConfigDir", "") / name
         text = original.read_text() if original.exists() else ""
         if re.search(r"^(encryptionsalt|secretsprovider):", text, re.MULTILINE):
@@ -234,18 +250,28 @@ class Engine:
         (scratch / name).write_text(f"{text}\n{(blank_project / name).read_text()}")
         return scratch / name
 
-    def _create_stack(self, blank_project: Path, stack: str, exists: bool) -> None:
+    def _create_stack(self, blank_project: Path, stack: str, state_file: Path) -> None:
         blank_project.mkdir(exist_ok=True)
         project = {"name": blank_project.name, "runtime": "python"}
         (blank_project / "Pulumi.yaml").write_text(yaml.safe_dump(project))
-        if exists:
+        stack_file = blank_project / f"Pulumi.{stack}.yaml"
+        if state_file.exists():
             # Someone ran `pulumi stack init`, which put a salt into the real stack file.
-            (blank_project / f"Pulumi.{stack}.yaml").touch()
+            stack_file.touch()
+            return
+        if self._empty_stack:
+            # A copy of the first one saves a start of Pulumi, and the derivation of a key.
+            state = json.loads(self._empty_stack.state)
+            state["checkpoint"]["stack"] = f"organization/{blank_project.name}/{stack}"
+            state_file.parent.mkdir(exist_ok=True)
+            state_file.write_text(json.dumps(state))
+            stack_file.write_text(self._empty_stack.stack_file)
             return
         line = ["pulumi", "stack", "init", stack, "--no-select", "--non-interactive"]
         code, text = _run(line, blank_project, self.env, echo=False)
         if code:
             raise SandboxError(f"Could not create the stack {stack}: {text}")
+        self._empty_stack = _EmptyStack(state_file.read_text(), stack_file.read_text())
 
 
 def _run(

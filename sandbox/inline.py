@@ -5,6 +5,7 @@ Usage, from the project's folder: `python -P inline.py up --stack dev ...`. The 
 server directly, because its `Stack` starts `pulumi` three more times around every command.
 """
 
+import gc
 import os
 import runpy
 import signal
@@ -41,6 +42,8 @@ def run_project() -> None:
 
 
 def main() -> None:
+    # By default, a tenth of the time for imports goes into looking for garbage.
+    gc.set_threshold(100_000)
     # Ctrl-C is for the engine, which needs the program alive while it cancels.
     signal.signal(signal.SIGINT, lambda *_: None)
     server = grpc.server(ThreadPoolExecutor(max_workers=4), options=_GRPC_CHANNEL_OPTIONS)

@@ -61,3 +61,11 @@ def test_a_project_runs_from_its_own_files(tmp_path, monkeypatch, plain):
 
     assert ("delete", thing) in engine.pulumi("destroy", project, plain=plain).steps
     assert (project / "stacks" / "Pulumi.dev.yaml").read_text() == STACK_FILE
+
+    # Only an engine's first stack is made by `pulumi stack init`. This one is a copy of that.
+    (project / "refuse").unlink()
+    (project / "stacks" / "Pulumi.second.yaml").write_text(STACK_FILE)
+    second = engine.pulumi("up", project, "second", plain=plain)
+    assert ("create", thing.replace(":dev:", ":second:")) in second.steps, second.text
+    assert second.outputs["word"] == "SWORDFISH"
+    assert thing not in engine.state(project)
