@@ -63,6 +63,12 @@ def bench(args: tuple[str, ...]) -> None:
 
 
 @dev.command()
+def install() -> None:
+    """Install the sandbox's programs now, and not on first use."""
+    ensure_programs()
+
+
+@dev.command()
 def up() -> None:
     """Start a sandbox and leave it running."""
     if background.owner(FOLDER):

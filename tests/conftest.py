@@ -65,23 +65,27 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_collection_finish(session):
+    # Tests that need no program come first, since CI builds the programs meanwhile.
     # The shared control plane is installed once, after the tests that install their own.
     session.items.sort(
         key=lambda item: (
             "fleet" in item.fixturenames,
             "box" in item.fixturenames,
             "last" in item.keywords,
+            _needs_programs(item),
         )
     )
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_runtestloop(session):
+def pytest_runtest_protocol(item):
     # Here, and not in a fixture, where pytest would hide the progress.
-    if not session.config.option.collectonly and any(
-        item.get_closest_marker("sandbox") for item in session.items
-    ):
+    if _needs_programs(item):
         ensure_programs()
+
+
+def _needs_programs(item):
+    return item.get_closest_marker("sandbox") is not None
 
 
 @pytest.fixture(scope="session")
