@@ -26,6 +26,32 @@ PROVIDER_PROGRAM = "pulumi-resource-kubernetes"
 PROVIDER_MODULE = "github.com/pulumi/pulumi-kubernetes/provider/v4"
 PROVIDER_COMMIT = "v4.0.0-20260115033456-f47bc2d6f199"
 PROVIDER_SDK = "github.com/pulumi/pulumi-kubernetes/sdk/v4@v4.24.0"
+_SDK_PACKAGES = (
+    "go/kubernetes",
+    "go/kubernetes/helm/v4",
+    "go/kubernetes/utilities",
+    "go/kubernetes/yaml/v2",
+)
+"""The packages of that SDK which the provider imports."""
+_GO_FILES = Path(__file__).parent / "go"
+_RARELY_RUN = (
+    "cloud.google.com",
+    "github.com/Azure",
+    "github.com/aws",
+    "github.com/envoyproxy",
+    "github.com/go-git",
+    "github.com/pb33f",
+    "go.opentelemetry.io",
+    "google.golang.org/api",
+    "k8s.io/api",
+    "k8s.io/apiserver",
+    "k8s.io/client-go/applyconfigurations",
+    "k8s.io/client-go/informers",
+    "k8s.io/client-go/kubernetes",
+    "k8s.io/client-go/listers",
+    "sigs.k8s.io/kustomize",
+)
+"""Large Go packages in which the programs spend little time. Unoptimised, they compile faster."""
 
 
 def cache_folder() -> Path:
@@ -92,18 +118,46 @@ def _go_build(
             prepare(module)
         link = f"-ldflags=-s -w -X {version}" if version else "-ldflags=-s -w"
         flags = ["-mod=mod", "-buildvcs=false", "-gcflags=all=-dwarf=false", link]
+        flags += [f"-gcflags={prefix}/...=-dwarf=false -N -l" for prefix in _RARELY_RUN]
         _go(module, "build", *flags, "-o", str(folder / "bin" / program), package)
 
 
+def _download(module: Path, requirement: str) -> Path:
+    """Return the folder that holds a Go module's source."""
+    return Path(json.loads(_go(module, "mod", "download", "-json", requirement))["Dir"])
+
+
+def _prepare_provider(module: Path) -> None:
+    _write_provider_main(module)
+    _leave_out_typed_kinds(module)
+
+
+def _leave_out_typed_kinds(module: Path) -> None:
+    """Build against a copy of the provider's Go SDK that has no package for each API group.
+
+    Those packages take most of the build, and register their types at each start of the provider.
+    Only the components ConfigFile, ConfigGroup and Chart reach them, through one function.
+    """
+    source = _download(module, PROVIDER_SDK)
+    copy = module / "sdk"
+    for package in _SDK_PACKAGES:
+        (copy / package).mkdir(parents=True, exist_ok=True)
+        for file in (source / package).glob("*.go"):
+            shutil.copyfile(file, copy / package / file.name)
+    shutil.copyfile(source / "go.mod", copy / "go.mod")
+    shutil.copyfile(_GO_FILES / "sdk_kinds.go", copy / "go/kubernetes/yaml/v2/kinds.go")
+    _go(module, "mod", "edit", f"-replace={PROVIDER_SDK}=./sdk")
+
+
 def _write_provider_main(module: Path) -> None:
-    download = _go(module, "mod", "download", "-json", f"{PROVIDER_MODULE}@{PROVIDER_COMMIT}")
-    source = Path(json.loads(download)["Dir"]) / "cmd" / "pulumi-resource-kubernetes"
+    provider = _download(module, f"{PROVIDER_MODULE}@{PROVIDER_COMMIT}")
+    source = provider / "cmd" / "pulumi-resource-kubernetes"
     # With any other schema, every import plans a replacement.
     for name in ("schema.json", "terraform-mapping.json"):
         # A release has it without white space, and each import parses it.
         compact = json.dumps(json.loads((source / name).read_bytes()), separators=(",", ":"))
         (module / name).write_text(compact)
-    shutil.copyfile(Path(__file__).parent / "go" / "provider_main.go", module / "main.go")
+    shutil.copyfile(_GO_FILES / "provider_main.go", module / "main.go")
 
 
 def _install_provider(folder: Path) -> None:
@@ -120,7 +174,7 @@ def _install_provider(folder: Path) -> None:
         package=".",
         requires=[f"{PROVIDER_MODULE}@{PROVIDER_COMMIT}", PROVIDER_SDK],
         version=f"{PROVIDER_MODULE}/pkg/version.Version=v{PROVIDER}",
-        prepare=_write_provider_main,
+        prepare=_prepare_provider,
     )
 
 
