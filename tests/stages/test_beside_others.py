@@ -286,7 +286,11 @@ def test_after_writes_a_workload_only_once_the_earlier_ones_are_ready(world, mod
     for name, entry in world.workloads.items():
         entry["images"] = {name: "never-ready:2" if name == "api" else f"{name}:2"}
     assert world.up(lags=True) == "failed"
-    assert [images(world, name)[0] for name in ("db", "api", "web")] == ["db:2", "never-ready:2", "web:1"]
+    assert [images(world, name)[0] for name in ("db", "api", "web")] == [
+        "db:2",
+        "never-ready:2",
+        "web:1",
+    ]
     assert world.up() == "failed"
     assert images(world)[0] == "web:1"
     world.workloads["api"]["images"] = {"api": "api:2"}
@@ -313,7 +317,12 @@ def test_a_count_does_not_wait_for_an_earlier_workload(world):
         ({"rollout": {"checks": [{"query": "up"}]}}, {}, "invalid-value", "never fail"),
         ({"rollout": {"checks": [{"query": "up", "min": 1}]}}, {}, "missing-key", "no Prometheus"),
         ({}, {"moorage:prometheus": "metrics"}, "invalid-value", "https://HOST"),
-        ({}, {"moorage:prometheus": "https://me:hunter2@example.test"}, "invalid-value", "the login"),
+        (
+            {},
+            {"moorage:prometheus": "https://me:hunter2@example.test"},
+            "invalid-value",
+            "the login",
+        ),
     ],
 )
 def test_bad_orders_and_checks_are_errors_with_a_line(world, entry, config, code, said):

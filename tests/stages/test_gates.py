@@ -7,21 +7,30 @@ from types import SimpleNamespace
 
 import pytest
 
-from moorage.live.stages import gates as gates_module
-
+from moorage.base.problems import CannotRun, Problem
 from moorage.kube.objects import Ref
 from moorage.kube.patching import merge
-from moorage.base.problems import CannotRun, MoorageError, Problem
+from moorage.live.stages import gates as gates_module
 from moorage.live.stages.checks import checks_of, rehearse_checks
+from moorage.live.stages.gates import Gates
 from moorage.live.stages.metrics import Prometheus
 from moorage.live.stages.runner import StageRunner
-from moorage.live.stages.gates import Gates
 from moorage.plan.aks.node_effects import AksChange
 from moorage.plan.stages.planner import plan_stages
 from sandbox.api import new
 from tests.plan.world import World
 from tests.support.codes import caused, raises
-from tests.support.objects import argo_rollout, collector, config_map, daemon_set, deployment, image_of, job, using, with_spec
+from tests.support.objects import (
+    argo_rollout,
+    collector,
+    config_map,
+    daemon_set,
+    deployment,
+    image_of,
+    job,
+    using,
+    with_spec,
+)
 
 
 class Scripted:
@@ -109,7 +118,11 @@ def test_after_an_aks_change_the_nodes_and_every_workload_have_to_be_ready(world
     "trouble",
     [
         {"spec": {"taints": [{"key": "node.cloudprovider.kubernetes.io/shutdown"}]}},
-        {"status": {"conditions": [{"type": "Ready", "lastTransitionTime": "2001-01-01T00:00:00Z"}]}},
+        {
+            "status": {
+                "conditions": [{"type": "Ready", "lastTransitionTime": "2001-01-01T00:00:00Z"}]
+            }
+        },
     ],
     ids=["deallocated", "down before"],
 )
@@ -151,7 +164,12 @@ def condition(name, status="True"):
         (job("migrate"), {"conditions": condition("Complete")}, None, ""),
         (argo_rollout("api"), {"phase": "Degraded"}, "gate-failed", "it is Degraded"),
         (argo_rollout("api"), {"phase": "Paused"}, "timed-out", "it is Paused"),
-        (argo_rollout("api"), {"phase": "Healthy", "observedGeneration": "0"}, "timed-out", "not seen"),
+        (
+            argo_rollout("api"),
+            {"phase": "Healthy", "observedGeneration": "0"},
+            "timed-out",
+            "not seen",
+        ),
         (argo_rollout("api"), {"phase": "Healthy"}, None, ""),
         (collector(), {"conditions": condition("Stalled")}, "gate-failed", "it is Stalled"),
         (collector(), {"conditions": condition("Ready", "False")}, "timed-out", "it is not Ready"),
@@ -182,10 +200,14 @@ def test_a_canary_that_is_paused_during_the_run_keeps_the_gate_shut_and_fails_no
 
 def runner_of(world, run, client=None):
     stack = replace(world.stack(), wait_seconds=0)
-    return StageRunner(stack, run, {"edge": client or Scripted(world.live["edge"], "Complete")}, print)
+    return StageRunner(
+        stack, run, {"edge": client or Scripted(world.live["edge"], "Complete")}, print
+    )
 
 
-@pytest.mark.parametrize(("cause", "code"), [("unreachable", "timed-out"), ("forbidden", "forbidden")])
+@pytest.mark.parametrize(
+    ("cause", "code"), [("unreachable", "timed-out"), ("forbidden", "forbidden")]
+)
 def test_a_cluster_that_cannot_be_read_is_no_failure_of_the_change(world, cause, code):
     class Cut(Scripted):
         def list(self, *_, **__):
@@ -273,7 +295,12 @@ def checked(world, prometheus):
     ("series", "failure", "code", "said"),
     [
         ({"a": [0, "NaN", 0.01]}, None, None, ""),
-        ({"a": [0], "b": [0.5, 0]}, None, "gate-failed", "was 0.5, above the maximum of 0.01 for {pod=b}"),
+        (
+            {"a": [0], "b": [0.5, 0]},
+            None,
+            "gate-failed",
+            "was 0.5, above the maximum of 0.01 for {pod=b}",
+        ),
         ({"a": ["+Inf"]}, None, "gate-failed", "above the maximum"),
         ({}, None, "timed-out", "gives no result"),
         ({"a": [0], "b": ["NaN"]}, None, "timed-out", "gives NaN"),
@@ -281,11 +308,18 @@ def checked(world, prometheus):
         ({}, (200, {"status": "success", "data": {}}), "no-metrics", "holds no numbers"),
     ],
 )
-def test_a_check_passes_only_on_numbers_within_its_bounds(checked, prometheus, series, failure, code, said):
+def test_a_check_passes_only_on_numbers_within_its_bounds(
+    checked, prometheus, series, failure, code, said
+):
     prometheus.series, prometheus.failure = series, failure
     checked.workloads["web"]["images"] = {"web": "web:2"}
     run = checked.staged()
-    gates = Gates(replace(checked.stack(), wait_seconds=0), run, {"edge": Scripted(checked.live["edge"], "Complete")}, print)
+    gates = Gates(
+        replace(checked.stack(), wait_seconds=0),
+        run,
+        {"edge": Scripted(checked.live["edge"], "Complete")},
+        print,
+    )
     with raises(code, re.escape(said)) if code else nullcontext():
         gates.pass_through(run.waves[1].gates[0])
     assert run.progress.verified == ([] if code else ["edge"])
@@ -323,16 +357,24 @@ def test_a_review_runs_each_query_once(checked, prometheus, series, failure, cod
 def test_a_token_goes_to_its_own_server_alone(checked, prometheus):
     stack = checked.stack()
     own = stack.stages.prometheus["edge"].model_copy(update={"token": "for-edge"})
-    stack = replace(stack, stages=replace(stack.stages, prometheus=stack.stages.prometheus | {"edge": own}))
+    stack = replace(
+        stack, stages=replace(stack.stages, prometheus=stack.stages.prometheus | {"edge": own})
+    )
     for cluster in ("edge", "west"):
         Prometheus(stack, cluster).now("up")
-    assert [headers["Authorization"] for _, headers in prometheus.requests] == ["Bearer for-edge", None]
+    assert [headers["Authorization"] for _, headers in prometheus.requests] == [
+        "Bearer for-edge",
+        None,
+    ]
 
 
 @pytest.mark.parametrize(
     ("url", "scope"),
     [
-        ("https://a.westeurope.prometheus.monitor.azure.com", "https://prometheus.monitor.azure.com/.default"),
+        (
+            "https://a.westeurope.prometheus.monitor.azure.com",
+            "https://prometheus.monitor.azure.com/.default",
+        ),
         ("http://a.westeurope.prometheus.monitor.azure.com", None),
         ("https://a.prometheus.monitor.azure.com.example.test", None),
         ("https://example.test/a.prometheus.monitor.azure.com", None),

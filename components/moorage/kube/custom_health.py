@@ -4,6 +4,7 @@ from moorage.base.problems import Json
 from moorage.kube.objects import Ref, any_pod_template, built_in_kind, dig, maps_at
 
 _ARGO_ROLLOUT = "Rollout.argoproj.io"
+_ROLLOUT_PHASES = ("Healthy", "Progressing", "Paused", "Degraded")
 # The first of these that a resource has says whether it is ready.
 _READY_CONDITIONS = ("Ready", "Available")
 
@@ -65,7 +66,7 @@ def _is_behind(live: Json) -> bool:
 
 def _rollout_phase(live: Json) -> str | None:
     phase = dig(live, "status", "phase") if Ref.of(live).typed == _ARGO_ROLLOUT else None
-    return str(phase) if phase else None
+    return str(phase) if phase in _ROLLOUT_PHASES else None
 
 
 def _conditions(live: Json) -> dict[str, object]:

@@ -81,7 +81,8 @@ class CapacityAudit:
         for step in self._steps[ref]:
             if not (isinstance(step, CopyStep) and step.wanted_count):
                 continue
-            states = ("ready",) if step.is_stuck else ("ready", "starting", "unready")
+            cannot_stand_in = step.is_stuck and bool(step.declared and step.declared.covers)
+            states = ("ready",) if cannot_stand_in else ("ready", "starting", "unready")
             pods = self._playback.pods_now(step.cluster, ref, *states) + step.assumed_count
             # An autoscaler chooses the count of a copy that runs, but it starts none.
             is_up_to_its_autoscaler = step.autoscaled and pods > 0

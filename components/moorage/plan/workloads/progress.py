@@ -69,9 +69,10 @@ def resumed(step: Step) -> Step:
     intent = step.recorded.intent if step.recorded else None
     ours = isinstance(step, CopyStep) and step.route not in ("held", "observed", "not chosen")
     if ours and intent and intent.must_be_ready and step.live and (why := unsettled(step.live)):
-        return replace(
-            step, awaited=True, awaited_last=not step.awaited, must_be_ready=True, unfinished=why
-        )
+        # Nothing in this run depends on a copy that it leaves as it is, so nothing waits for it.
+        is_left_as_it_is = step.action == "keep" and not step.must_be_ready
+        is_last = is_left_as_it_is or not step.awaited
+        return replace(step, awaited=True, awaited_last=is_last, must_be_ready=True, unfinished=why)
     return step
 
 
