@@ -85,6 +85,27 @@ class Client:
             if not (token := page["metadata"].get("continue", "")):
                 return [{**item, "apiVersion": api_version, "kind": kind} for item in items]
 
+    def list_version(self, ref: Ref) -> str:
+        """Return the version from which `last_state` can follow objects like this one."""
+        path = self._path(ref.api_version, ref.kind, ref.namespace)
+        page = self._request("GET", f"{path}?limit=1", f"list {ref.kind} objects")
+        return str(page["metadata"].get("resourceVersion", ""))
+
+    def last_state(self, ref: Ref, since: str) -> Json | None:
+        """Return an object as it last was after a version, also if it is gone. None if unknown."""
+        query = {
+            "watch": "true",
+            "resourceVersion": since,
+            "fieldSelector": f"metadata.name={ref.name}",
+            "timeoutSeconds": "1",
+        }
+        path = self._path(ref.api_version, ref.kind, ref.namespace)
+        response = self._send("GET", f"{path}?{urlencode(query)}", None, {})
+        lines = response.data.splitlines() if response.status == 200 else []
+        events = [json.loads(line) for line in lines]
+        states = [event["object"] for event in events if event["type"] != "ERROR"]
+        return states[-1] if states else None
+
     def get(
         self, api_version: str, kind: str, name: str, namespace: str | None = None
     ) -> Json | None:
@@ -122,6 +143,17 @@ class Client:
             fix = "It was not deleted. Run the preview again."
             problem = Problem("changed-during-run", str(ref), self._place, message, fix)
             raise ApiError(error.status, problem, error.answer) from None
+
+    def remove_unless_changed(self, seen: Json) -> None:
+        """Delete an object only if nobody has written it since it was read."""
+        ref = Ref.of(seen)
+        options = {"preconditions": {"resourceVersion": seen["metadata"]["resourceVersion"]}}
+        path = self._path(ref.api_version, ref.kind, ref.namespace, ref.name)
+        try:
+            self._unless_missing("DELETE", path, ref.kind, options)
+        except ApiError as error:
+            if error.status != 409:
+                raise
 
     def may(self, verb: str, ref: Ref) -> bool:
         """Whether the server authorizes this identity to do that. Admission has no say in it."""
