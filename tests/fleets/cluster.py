@@ -142,6 +142,10 @@ class Cluster:
                 del self.objects[claim_ref]
         self.on_change()
 
+    def delete_pods(self, ref):
+        self.pods = [pod for pod in self.pods if pod.made_by != ref]
+        self.on_change()
+
     def wait_for(self, ref):
         """Let an object's pods get ready one by one, and say whether its rollout finished."""
         if ref.kind not in CONTROLLERS or ref not in self.objects:

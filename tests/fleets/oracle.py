@@ -219,25 +219,32 @@ class Oracle:
 
     def _pods_to_keep(self, workload):
         """Count the pods that the files want in the clusters that can be read."""
-        wanted = self._pods_in(workload, self.files.evacuated)
+        emptied = _emptied_by(self.files, workload)
+        wanted = self._pods_in(workload, emptied)
         if not self.files.skipped:
             return wanted
         # A skipped cluster's pods are no successors, so only a lower total lets others stop.
         earlier = self.last_finished_files.named(workload.name)
-        evacuated = self.last_finished_files.evacuated | self.files.evacuated
-        given_up = max(0, self._pods_in(earlier, evacuated) - wanted)
-        placed = {*earlier.weights, earlier.standby}.intersection(self.readable)
-        staying = placed - _emptied_by(self.files.evacuated, workload)
-        running = sum(self.last_counts[cluster, workload.ref] for cluster in staying)
+        emptied_then = _emptied_by(self.last_finished_files, earlier)
+        given_up = max(0, self._pods_in(earlier, emptied | emptied_then) - wanted)
+        staying = {*earlier.weights, earlier.standby}.intersection(self.readable) - emptied
+        running = sum(self._last_given(cluster, earlier) for cluster in staying)
         return min(wanted, running - given_up)
 
-    def _pods_in(self, workload, evacuated):
+    def _last_given(self, cluster, workload):
+        """Count a copy's replicas, less those that only a hold has kept from stopping."""
+        count = self.last_counts[cluster, workload.ref]
+        if cluster != workload.hold and cluster not in self.last_finished_files.skipped:
+            return count
+        return min(count, *(division.get(cluster, 0) for division in workload.divisions()))
+
+    def _pods_in(self, workload, emptied):
         """Count the pods that a workload's files want, also in copies that are gone or held."""
         if workload.is_divided:
             return workload.replicas
         (counts,) = workload.divisions()
         total = 0
-        for cluster in counts.keys() - _emptied_by(evacuated, workload):
+        for cluster in counts.keys() - emptied:
             key = (cluster, workload.ref)
             if not workload.bounds:
                 total += counts[cluster]
@@ -260,7 +267,7 @@ class Oracle:
         )
 
 
-def _emptied_by(evacuated, workload):
+def _emptied_by(files, workload):
     """Return the clusters whose pods an evacuation gives up. A share moves, and a disk stays."""
     loses_pods = not (workload.is_divided or workload.disk)
-    return evacuated if loses_pods else frozenset()
+    return files.evacuated if loses_pods else frozenset()

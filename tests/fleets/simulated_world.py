@@ -140,6 +140,9 @@ class SimulatedWorld(World):
             self.written.add((cluster, ref))
             self.members[cluster].delete(ref, orphan)
 
+    def remove_orphaned_pods(self, cluster, ref):
+        self.members[cluster].delete_pods(ref)
+
     def await_ready(self, cluster, ref):
         if not self.members[cluster].wait_for(ref):
             raise Failed

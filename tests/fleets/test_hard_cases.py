@@ -84,6 +84,28 @@ def test_the_last_cluster_keeps_covering_when_it_is_evacuated_too(skip):
     assert replicas(scene)["east"] == 4
 
 
+def test_no_pod_stops_in_favour_of_a_skipped_cluster_that_a_tie_left_out():
+    scene = adopted({**BOTH, "edge": 1}, {"east": 1, "edge": 1}, replicas=2)
+    skipping = Files(scene.files.workloads, skipped=frozenset({"west"}))
+
+    assert refused_for(scene, skipping.editing("web", weights=BOTH)) == {"held-cluster"}
+
+
+def test_no_pod_stops_in_favour_of_a_skipped_cluster_whose_pods_were_never_ready():
+    scene = adopted({"east": 1}, replicas=2)
+    assert scene.up(scene.files.editing("web", weights=BOTH, image=BROKEN_IMAGE)) == "failed"
+    skipping = Files(scene.files.workloads, skipped=frozenset({"west"}))
+
+    assert refused_for(scene, skipping) == {"held-cluster"}
+
+
+def test_a_tie_does_not_move_a_copy_because_somebody_has_deleted_it():
+    scene = adopted(BOTH, {"east": 1}, replicas=1)
+    scene.world.delete_by_hand("east", scene.files.named("web").ref)
+
+    assert refused_for(scene, scene.files) == {"deleted-outside"}
+
+
 def test_an_autoscaled_workload_does_not_move_to_a_held_cluster():
     scene = adopted(BOTH, is_divided=False, bounds=(1, 6))
     moved = scene.files.editing("web", weights={"west": 1, "edge": 1}, hold="edge")

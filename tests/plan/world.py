@@ -21,6 +21,7 @@ from moorage.kube.objects import (
     with_replicas_of,
 )
 from moorage.kube.patching import merge
+from moorage.kube.storage import adopts_its_pods
 from moorage.plan import resource_names as names
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.run import operations as op
@@ -120,6 +121,9 @@ class World(Bench):
     def remove(self, cluster, ref, orphan=False):
         """Delete an object. No object here owns another, so `orphan` changes nothing."""
         self.live[cluster].pop(ref, None)
+
+    def remove_orphaned_pods(self, cluster, ref):
+        """Delete the pods that a replaced object has left. This model has no pods."""
 
     def await_ready(self, cluster, ref):
         if unsettled(self.live[cluster][ref]):
@@ -223,6 +227,8 @@ class World(Bench):
             self.remove(write.cluster, write.ref)
         elif write.verb == "replace":
             self.remove(write.cluster, write.ref, write.orphans)
+            if write.orphans and not adopts_its_pods(write.live, write.body):
+                self.remove_orphaned_pods(write.cluster, write.ref)
             self.store(write.cluster, write.body)
         elif write.verb == "scale":
             self.store(write.cluster, with_replicas(live[write.ref], replicas(write.body)))

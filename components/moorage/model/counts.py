@@ -21,8 +21,10 @@ class Running:
 
     live: Shares = field(default_factory=dict)
     """The replicas in each cluster that was read and has any."""
+    placed: frozenset[str] = frozenset()
+    """The clusters for which Pulumi or Karmada has a copy, even one that somebody has deleted."""
     copies: Shares = field(default_factory=dict)
-    """The clusters that have a copy of ours. One that was not read has the count on record."""
+    """The replicas of those copies that exist. One that was not read has the count on record."""
     applied: Shares | None = None
     """The replicas that the last run gave the clusters that it wrote, unless it left a tie."""
     applied_covers: tuple[str, ...] = ()
@@ -210,11 +212,12 @@ def _break_tie(declared: Declared, ties: tuple[Shares, ...], running: Running) -
     """Choose the division that keeps running pods. Karmada would go by the template's UID."""
     # A held cluster may be unread, or scaled by hand, and must not sway the others.
     free = [name for name in declared.variants if name not in declared.held]
-    # Nothing may be written there, so it cannot be the one to leave.
-    must_stay = running.copies.keys() & declared.held
 
-    def cost(shares: Shares) -> tuple[int, int]:
-        return len(must_stay - shares.keys()), _distance(shares, running.live, free)
+    def cost(shares: Shares) -> tuple[int, int, int]:
+        leaving = running.placed - shares.keys()
+        # Nothing may be written in a held cluster, so it cannot be the one to leave.
+        held = leaving.intersection(declared.held)
+        return len(held), len(leaving), _distance(shares, running.live, free)
 
     nearest = min(ties, key=cost)
     if declared.mode != "federated":

@@ -79,7 +79,7 @@ def _is_stuck(inputs: Inputs, wanted: Wanted, cluster: str) -> bool:
 
 
 def _assumed_count(inputs: Inputs, wanted: Wanted, cluster: str) -> int:
-    """Take a skipped cluster to run what it was last given, unless it was evacuated since."""
+    """Take a skipped cluster to run the pods last seen ready, unless it was evacuated since."""
     if cluster in inputs.facts.clusters:
         return 0
     recorded = inputs.recorded(wanted.declared.ref)
@@ -89,9 +89,13 @@ def _assumed_count(inputs: Inputs, wanted: Wanted, cluster: str) -> int:
     was_evacuated |= any(_still_stands_in(inputs, wanted, name) for name in recorded)
     if before is None or before.departure or was_evacuated:
         return 0
+    if before.intent and before.intent.must_be_ready:
+        # The run that wrote it last did not see its pods get ready.
+        return 0
     if wanted.autoscaled:
         return replicas(wanted.copies[cluster]) or 0
-    return max([replicas(before.body) or 0, *before.counts])
+    # The record does not say which way a tie went.
+    return min(before.counts or [replicas(before.body) or 0])
 
 
 def _still_stands_in(inputs: Inputs, wanted: Wanted, cluster: str) -> bool:

@@ -33,6 +33,7 @@ def running_state(
     has_tie = template is not None and len(answers(declared)) > 1
     return Running(
         live=live,
+        placed=frozenset(placed),
         copies=_copies(declared, facts, recorded, placed),
         applied=applied if applied and not left_a_tie else None,
         applied_covers=next((tuple(copy.covers) for copy in written.values()), ()),
