@@ -40,7 +40,8 @@ def test_an_evacuation_starts_the_copy_that_a_tie_left_out(mode):
 
 
 @pytest.mark.parametrize("skipped", ["west", "east"])
-@pytest.mark.parametrize(("mode", "evacuates"), [("managed", False), ("federated", True)])
+@pytest.mark.parametrize("mode", ["managed", "federated"])
+@pytest.mark.parametrize("evacuates", [False, True])
 def test_a_new_tie_keeps_the_copy_in_a_skipped_cluster(skipped, mode, evacuates):
     scene = adopted(BOTH, replicas=4, mode=mode)
     evacuated = frozenset({skipped} if evacuates else ())
@@ -51,16 +52,13 @@ def test_a_new_tie_keeps_the_copy_in_a_skipped_cluster(skipped, mode, evacuates)
     assert replicas(scene)[skipped] == 2
 
 
-def test_a_tie_that_karmada_would_break_against_a_skipped_cluster_is_refused():
-    refusals = []
-    for skipped in BOTH:
-        scene = adopted(BOTH, replicas=4, mode="federated")
-        skipping = Files(scene.files.workloads, skipped=frozenset({skipped}))
-        scene.up(skipping.editing("web", replicas=1), ANY_RISK)
-        refusals += [refusal.code for refusal in scene.plan.findings.refusals]
+@pytest.mark.parametrize(("healthy", "evacuated"), [("west", "east"), ("east", "west")])
+def test_a_new_tie_sends_no_pod_to_an_evacuated_cluster(healthy, evacuated):
+    scene = adopted({healthy: 3, evacuated: 1}, replicas=1, mode="federated")
+    assert scene.up(scene.files.evacuating(evacuated)) == "green"
 
-    # The template's UID favours one of the two.
-    assert refusals == ["skipped-cluster"]
+    assert scene.up(scene.files.editing("web", weights=BOTH)) == "green"
+    assert replicas(scene) == {healthy: 1}
 
 
 @pytest.mark.parametrize("skip", [False, True])
@@ -121,8 +119,21 @@ def test_a_skipped_cluster_that_a_tie_left_out_does_not_block_another_evacuation
     assert replicas(scene) == {"east": 2, "edge": 0}
 
 
-def test_a_copy_that_was_let_go_and_scaled_by_hand_does_not_block_an_evacuation():
-    scene = adopted({"west": 1}, replicas=1, on_leave="keep")
+@pytest.mark.parametrize(
+    ("edit", "stands_in"),
+    [({}, True), ({"image": "app:2"}, False), ({"replicas": 1}, False)],
+)
+def test_an_evacuation_takes_back_a_copy_that_was_let_go_only_if_its_pods_stay(edit, stands_in):
+    scene = adopted({"west": 1}, replicas=2, on_leave="keep", strategy="recreate")
+    moved = scene.files.editing("web", **{"weights": {"west": 1, "east": 9}, "replicas": 3, **edit})
+    assert scene.up(moved) == "green"
+
+    assert scene.up(moved.evacuating("east", skip=True)) == "green"
+    assert replicas(scene)["west"] == (3 if stands_in else 2)
+
+
+def test_a_drained_copy_that_was_scaled_by_hand_does_not_block_an_evacuation():
+    scene = adopted({"west": 1}, replicas=1)
     assert scene.up(scene.files.editing("web", weights={"west": 1, "east": 2})) == "green"
     scene.world.scale_by_hand("west", scene.files.named("web").ref, 4)
 

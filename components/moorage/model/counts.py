@@ -25,6 +25,8 @@ class Running:
     """The clusters for which Pulumi or Karmada has a copy, even one that somebody has deleted."""
     copies: Shares = field(default_factory=dict)
     """The replicas of those copies that exist. One that was not read has the count on record."""
+    gone_their_own_way: frozenset[str] = frozenset()
+    """The copies that were let go, and whose pods would restart or stop if they were taken back."""
     applied: Shares | None = None
     """The replicas that the last run gave the clusters that it wrote, unless it left a tie."""
     applied_covers: tuple[str, ...] = ()
@@ -76,7 +78,7 @@ def decide_counts(
             counts = outcome.counts | _counts_that_stay(outcome, outcomes, running)
             return Counts(declared=_with_own_counts(declared, counts, outcome.covers))
     if len(possible) > 1:
-        return _break_tie(declared, possible, running)
+        return _break_tie(declared, clusters, possible, running)
     return Counts(declared=declared, possible=possible, chosen=possible)
 
 
@@ -105,7 +107,11 @@ def _evacuate(
         for name in declared.variants
         if clusters[name].evacuate and not why_it_stays(declared, name)
     ]
-    free = _free_clusters(declared, clusters, running)
+    free = [
+        name
+        for name in _free_clusters(declared, clusters, running)
+        if usual.get(name) or name not in running.gone_their_own_way
+    ]
     lost = tuple(name for name in evacuated if usual.get(name) and name not in free)
     covering = _covering(declared, usual, lost, free) if lost and free else {}
     if not any(covering.values()):
@@ -161,7 +167,7 @@ def _standby_count(declared: Declared, cluster: str, lost_pods: int) -> int:
 
 def _cost(
     outcome: _Outcome, clusters: Mapping[str, ClusterConfig], running: Running
-) -> tuple[bool, int, int]:
+) -> tuple[bool, bool, int, int]:
     """Rank the answers to a tie. The best is the one that the clusters run already."""
     readable = [name for name, cluster in clusters.items() if not cluster.skip]
     healthy = [name for name in readable if not clusters[name].evacuate]
@@ -177,7 +183,9 @@ def _cost(
     stopped = sum(
         max(running.live.get(name, 0) - outcome.counts.get(name, 0), 0) for name in healthy
     )
-    return not was_applied, stopped, _distance(outcome.usual, running.live, readable)
+    takes_one_back = not running.gone_their_own_way.isdisjoint(outcome.counts)
+    distance = _distance(outcome.usual, running.live, readable)
+    return takes_one_back, not was_applied, stopped, distance
 
 
 def _counts_that_stay(outcome: _Outcome, outcomes: list[_Outcome], running: Running) -> Shares:
@@ -208,7 +216,12 @@ def _with_own_counts(declared: Declared, counts: Shares, covers: tuple[str, ...]
     )
 
 
-def _break_tie(declared: Declared, ties: tuple[Shares, ...], running: Running) -> Counts:
+def _break_tie(
+    declared: Declared,
+    clusters: Mapping[str, ClusterConfig],
+    ties: tuple[Shares, ...],
+    running: Running,
+) -> Counts:
     """Choose the division that keeps running pods. Karmada would go by the template's UID."""
     # A held cluster may be unread, or scaled by hand, and must not sway the others.
     free = [name for name in declared.variants if name not in declared.held]
@@ -230,6 +243,11 @@ def _break_tie(declared: Declared, ties: tuple[Shares, ...], running: Running) -
         if pinned in ties:
             return Counts(declared=declared, possible=ties, chosen=(pinned,), pinned=pinned)
     chosen = answers(declared, running.template_uid)
+    configs = [clusters[name] for name in declared.variants]
+    has_lost_cluster = any(config.evacuate or config.skip for config in configs)
+    if has_lost_cluster and running.template_uid and not declared.policy and chosen != (nearest,):
+        # Karmada could give pods to an evacuated cluster, or take its copy from a skipped one.
+        return Counts(declared=declared, possible=ties, chosen=(nearest,), pinned=nearest)
     return Counts(declared=declared, possible=ties, chosen=chosen)
 
 

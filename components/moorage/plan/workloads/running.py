@@ -3,7 +3,8 @@
 from collections.abc import Collection, Mapping
 
 from moorage.base.problems import Json
-from moorage.kube.objects import Ref, dig, maps_at, replicas
+from moorage.kube.objects import Ref, dig, maps_at, pod_template, replicas
+from moorage.kube.patching import same
 from moorage.model.counts import Running
 from moorage.model.division import Shares
 from moorage.model.policies.generated import propagation_policy
@@ -35,6 +36,9 @@ def running_state(
         live=live,
         placed=frozenset(placed),
         copies=_copies(declared, facts, recorded, placed),
+        gone_their_own_way=frozenset(
+            name for name in live if _went_its_own_way(declared, name, recorded.get(name), live)
+        ),
         applied=applied if applied and not left_a_tie else None,
         applied_covers=next((tuple(copy.covers) for copy in written.values()), ()),
         keeps_running={
@@ -64,6 +68,15 @@ def _copies(
             on_record = replicas(recorded[name].body) if name in recorded else None
             counts[name] = on_record or 0
     return counts
+
+
+def _went_its_own_way(
+    declared: Declared, cluster: str, recorded: RecordedCopy | None, live: Shares
+) -> bool:
+    if not (recorded and recorded.departure and recorded.departure.how == "keep"):
+        return False
+    has_old_pods = not same(pod_template(recorded.body), pod_template(declared.variants[cluster]))
+    return has_old_pods or live[cluster] > (replicas(declared.template) or 0)
 
 
 def _count_to_keep(live_count: int, recorded: RecordedCopy | None) -> int:
