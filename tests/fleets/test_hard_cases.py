@@ -132,13 +132,22 @@ def test_an_evacuation_takes_back_a_copy_that_was_let_go_only_if_its_pods_stay(e
     assert replicas(scene)["west"] == (3 if stands_in else 2)
 
 
-def test_a_drained_copy_that_was_scaled_by_hand_does_not_block_an_evacuation():
-    scene = adopted({"west": 1}, replicas=1)
+@pytest.mark.parametrize("mode", ["managed", "federated"])
+def test_a_drained_copy_that_was_scaled_by_hand_does_not_block_an_evacuation(mode):
+    scene = adopted({"west": 1}, replicas=1, mode=mode)
     assert scene.up(scene.files.editing("web", weights={"west": 1, "east": 2})) == "green"
     scene.world.scale_by_hand("west", scene.files.named("web").ref, 4)
 
     assert scene.up(scene.files.evacuating("east", skip=True)) == "green"
     assert replicas(scene)["west"] == 4
+
+
+def test_the_end_of_an_evacuation_does_not_let_karmada_undo_a_hand_edit_unasked():
+    scene = adopted(BOTH, replicas=4, mode="federated")
+    assert scene.up(scene.files.evacuating("east", skip=True)) == "green"
+    scene.world.scale_by_hand("east", scene.files.named("web").ref, 5)
+
+    assert refused_for(scene, scene.files.returning("east")) == {"drift"}
 
 
 def test_a_copy_that_is_gone_from_the_evacuated_cluster_does_not_block():

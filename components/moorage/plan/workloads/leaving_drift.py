@@ -16,7 +16,7 @@ from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.moves import growth
 from moorage.plan.workloads.record import RecordedCopy
-from moorage.plan.workloads.steps import CopyStep
+from moorage.plan.workloads.steps import WRITING, CopyStep
 from moorage.plan.workloads.wanted import Wanted
 
 _LEFT = "It is left as it is, and an edit of its workload is refused."
@@ -50,6 +50,17 @@ def workloads_at_rest(inputs: Inputs, wanted: Iterable[Wanted]) -> frozenset[str
         still = inputs.stack.objects.get(ref)
         edited.add(still.workload.key if still else copies[cluster, ref].workload)
     return frozenset(inputs.stack.workloads.keys() - edited)
+
+
+def can_be_left(step: CopyStep) -> bool:
+    """Tell whether a run can do without the write that would undo a copy's drift."""
+    # Karmada writes the whole of a copy that it gets, or gets back after a hold.
+    if step.action not in WRITING or step.route == "takeover":
+        return False
+    covers = step.declared.covers
+    # Pods must not stop in favour of a copy that somebody has deleted.
+    is_successor = bool(covers) and step.cluster not in covers
+    return step.live is not None or not is_successor
 
 
 def as_warnings(findings: Iterable[Finding], workload: str) -> Iterator[Problem]:

@@ -34,7 +34,12 @@ from moorage.plan.workloads.guard_releases import guard_observed_releases, guard
 from moorage.plan.workloads.guard_values import guard_values
 from moorage.plan.workloads.hidden_edits import guard_hidden_edits
 from moorage.plan.workloads.inputs import Inputs
-from moorage.plan.workloads.leaving_drift import as_warnings, left_alone, workloads_at_rest
+from moorage.plan.workloads.leaving_drift import (
+    as_warnings,
+    can_be_left,
+    left_alone,
+    workloads_at_rest,
+)
 from moorage.plan.workloads.moves import in_order, move_writes, transition_of
 from moorage.plan.workloads.ordering import prerequisites_of
 from moorage.plan.workloads.ownership import guard_copy_owner, guard_forgotten_templates
@@ -128,9 +133,7 @@ def plan_object(inputs: Inputs, wanted: Wanted, shared: Shared, leaves_drift: bo
     left = {
         step.cluster: list(as_warnings(guard_copy(inputs, step), step.workload))
         for step in unordered
-        # Pods must not stop in favour of a copy that somebody has deleted.
-        if leaves_drift and step.action in WRITING
-        if step.live or not declared.covers or step.cluster in declared.covers
+        if leaves_drift and can_be_left(step)
     }
     # Karmada has sent a fix in the template to every member, where it stays too.
     has_hot_fix = resent and any(item.code == "drift" for item in in_plane.findings.warnings)

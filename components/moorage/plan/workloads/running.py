@@ -3,8 +3,9 @@
 from collections.abc import Collection, Mapping
 
 from moorage.base.problems import Json
-from moorage.kube.objects import Ref, dig, maps_at, pod_template, replicas
-from moorage.kube.patching import same
+from moorage.kube import marks
+from moorage.kube.comparing import differences
+from moorage.kube.objects import Ref, annotations, dig, maps_at, replicas
 from moorage.model.counts import Running
 from moorage.model.division import Shares
 from moorage.model.policies.generated import propagation_policy
@@ -37,7 +38,7 @@ def running_state(
         placed=frozenset(placed),
         copies=_copies(declared, facts, recorded, placed),
         gone_their_own_way=frozenset(
-            name for name in live if _went_its_own_way(declared, name, recorded.get(name), live)
+            name for name in live if _went_its_own_way(declared, name, recorded.get(name), facts)
         ),
         applied=applied if applied and not left_a_tie else None,
         applied_covers=next((tuple(copy.covers) for copy in written.values()), ()),
@@ -71,12 +72,21 @@ def _copies(
 
 
 def _went_its_own_way(
-    declared: Declared, cluster: str, recorded: RecordedCopy | None, live: Shares
+    declared: Declared, cluster: str, recorded: RecordedCopy | None, facts: Facts
 ) -> bool:
-    if not (recorded and recorded.departure and recorded.departure.how == "keep"):
+    """Tell whether taking back a copy that left would restart pods, stop them or undo an edit."""
+    live = facts.live(cluster, declared.ref)
+    if not (live and recorded and recorded.departure):
         return False
-    has_old_pods = not same(pod_template(recorded.body), pod_template(declared.variants[cluster]))
-    return has_old_pods or live[cluster] > (replicas(declared.template) or 0)
+    was_drained = annotations(live).get(marks.DRAINED) == recorded.departure.mark
+    if not (was_drained or recorded.departure.how == "keep"):
+        return False
+    count = replicas(live) or 0
+    changes = differences(declared.variants[cluster], live)
+    has_other_pods = any(change.path[:2] == ("spec", "template") for change in changes)
+    is_scaled_by_hand = was_drained or count not in (replicas(recorded.body), *recorded.counts)
+    has_more_than_all = count > (replicas(declared.template) or 0)
+    return has_other_pods or is_scaled_by_hand or has_more_than_all
 
 
 def _count_to_keep(live_count: int, recorded: RecordedCopy | None) -> int:
