@@ -4,7 +4,7 @@ from moorage.base.document import Document
 from moorage.base.stack_state import StackState
 from moorage.kube import marks
 from moorage.kube.objects import Ref, annotations, cluster_scoped, with_metadata, with_replicas
-from moorage.live.workloads.read import _declared_kinds, read_kinds
+from moorage.live.workloads.read import read_declared
 from moorage.live.workloads.surroundings import with_surroundings
 from moorage.load.stack_reader import stack_from_arguments
 from moorage.plan.resource_names import CONTROL_PLANE
@@ -24,13 +24,16 @@ class _Client:
     def __init__(self, objects):
         self.objects = objects
 
+    def require_kubernetes(self):
+        pass
+
     def serves(self, version, kind):
         return True
 
     def namespaced(self, version, kind):
         return not cluster_scoped(kind)
 
-    def list(self, version, kind, namespace, selector, metadata_only):
+    def list(self, version, kind, namespace=None, selector=None, metadata_only=False):
         listed = (body for ref, body in self.objects.items() if ref.kind == kind)
         return [body for body in listed if namespace in (None, body["metadata"].get("namespace"))]
 
@@ -82,16 +85,16 @@ class SimulatedWorld(World):
         """Read only what a real run reads, so that a listing which the audit forgets shows."""
         stack = self.stack()
         last_run = LastRun(StackState(self.entries, self.name))
-        read = {
-            name: read_kinds(_Client(self.live[name]), kinds)
-            for name, kinds in _declared_kinds(stack, last_run).items()
-        }
+        clients = self._clients()
+        _, read = read_declared(stack, last_run, dict.fromkeys(clients, "connected"), clients)
         control_plane = read.pop(CONTROL_PLANE, ClusterFacts())
         return Inputs(stack, Facts(read, control_plane), last_run)
 
     def with_surroundings(self, facts, plan):
-        clients = {name: _Client(self.live[name]) for name in CLUSTERS}
-        return with_surroundings(facts, plan, clients)
+        return with_surroundings(facts, plan, self._clients())
+
+    def _clients(self):
+        return {name: _Client(objects) for name, objects in self.live.items()}
 
     def plan(self):
         return self._plan_to_run or super().plan()

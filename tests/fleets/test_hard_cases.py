@@ -212,6 +212,15 @@ def test_karmada_does_not_restart_a_copy_that_is_about_to_stop():
     assert not scene.run.harms
 
 
+def test_a_cluster_that_only_karmada_knows_of_gets_no_new_content_as_it_leaves():
+    scene = adopted(BOTH, mode="federated", on_leave="keep")
+    assert scene.up(scene.files.editing("web", is_declared=False), failing_write=1) == "failed"
+    back = scene.files.editing("web", is_declared=True, weights={"west": 1}, image="app:2")
+
+    assert scene.up(back, ANY_RISK) == "green"
+    assert {cluster for cluster, _ in scene.run.written} == {"west"}
+
+
 def test_a_parallel_set_whose_ordinals_shift_far_loses_capacity():
     scene = adopted({"west": 1}, kind="StatefulSet", replicas=3, pod_management="Parallel")
     assert scene.up(scene.files.editing("web", first_ordinal=1)) == "green"

@@ -14,7 +14,7 @@ from moorage.model.policies.selection import OVERRIDE_KINDS, PROPAGATION_KINDS
 from moorage.model.stack import Stack
 from moorage.plan.resource_names import CONTROL_PLANE
 from moorage.plan.workloads.definitions import leaving_definitions
-from moorage.plan.workloads.facts import ClusterFacts, binding_of
+from moorage.plan.workloads.facts import ClusterFacts, binding_of, shares_in
 from moorage.plan.workloads.last_run import LastRun
 from moorage.plan.workloads.ownership import is_forgotten
 
@@ -118,6 +118,19 @@ def clusters_with_workloads(stack: Stack, last_run: LastRun) -> set[str]:
     return _declared_kinds(stack, last_run).keys() - {CONTROL_PLANE}
 
 
+def _bound_but_unread(
+    stack: Stack, kinds: Mapping[str, Kinds], plane: ClusterFacts
+) -> list[tuple[str, Ref]]:
+    """List the copies that only Karmada knows of. A removal that failed took them off record."""
+    readable = {name for name, cluster in stack.clusters.items() if not cluster.skip}
+    return [
+        (name, ref)
+        for ref in stack.objects
+        for name in sorted(readable & shares_in(plane.objects.get(binding_of(ref))).keys())
+        if ref.namespace not in kinds.get(name, {}).get((ref.api_version, ref.kind), ())
+    ]
+
+
 def read_declared(
     stack: Stack,
     last_run: LastRun,
@@ -138,7 +151,8 @@ def read_declared(
         if (access := kubeconfigs[name]) is None:
             return ClusterFacts()
         place = stack.at("controlPlane") if name == CONTROL_PLANE else stack.at("clusters", name)
-        client = clients[name] = clients.get(name) or Client(access, name, place)
+        known = clients.get(name) or (connected or {}).get(name)
+        client = clients[name] = known or Client(access, name, place)
         client.require_kubernetes()
         facts = read_kinds(client, kinds[name])
         if name != CONTROL_PLANE:
@@ -147,6 +161,11 @@ def read_declared(
         return replace(facts, objects={**unsaved, **facts.objects})
 
     found = in_parallel(kinds, read)
+    if unread := _bound_but_unread(stack, kinds, found.get(CONTROL_PLANE, ClusterFacts())):
+        for name, ref in unread:
+            of_cluster = kinds.setdefault(name, {})
+            of_cluster.setdefault((ref.api_version, ref.kind), set()).add(ref.namespace)
+        found |= in_parallel({name for name, _ in unread}, read)
     copies = (each.objects for name, each in found.items() if name != CONTROL_PLANE)
     # Only the control plane can tell a killed takeover from marks that Karmada left behind.
     if marked := [r for own in copies for r in own if is_forgotten(stack, last_run, own[r])]:
