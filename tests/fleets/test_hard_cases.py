@@ -50,6 +50,7 @@ def test_a_new_tie_keeps_the_copy_in_a_skipped_cluster(skipped, mode, evacuates)
 
     assert scene.up(skipping.editing("web", replicas=1), ANY_RISK) == "green"
     assert replicas(scene)[skipped] == 2
+    assert [step.action for step in scene.plan.steps if step.cluster == skipped] == ["hold"]
 
 
 @pytest.mark.parametrize(("healthy", "evacuated"), [("west", "east"), ("east", "west")])
@@ -209,7 +210,7 @@ def test_karmada_does_not_restart_a_copy_that_is_about_to_stop():
     scene = adopted(BOTH, is_divided=False, counts=counts, strategy="recreate", mode="federated")
 
     assert scene.up(scene.files.editing("web", counts={"west": 0}, image="app:2")) == "green"
-    assert not scene.run.harms
+    assert all(moment.ready.total() >= 2 for moment in scene.run.moments)
 
 
 def test_a_cluster_that_only_karmada_knows_of_gets_no_new_content_as_it_leaves():
