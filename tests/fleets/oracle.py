@@ -236,6 +236,8 @@ class Oracle:
         count = self.last_counts[cluster, workload.ref]
         if cluster != workload.hold and cluster not in self.last_finished_files.skipped:
             return count
+        if cluster in self.last_finished_files.evacuated and not workload.disk:
+            return 0
         return min(count, *(division.get(cluster, 0) for division in workload.divisions()))
 
     def _pods_in(self, workload, emptied):
