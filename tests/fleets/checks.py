@@ -25,6 +25,7 @@ class Run:
     """Those that were in the files, by the workload or the cluster that had them."""
     deleted_by_name: list
     """The workloads, as last applied, whose objects may go because they left the files."""
+    announced_reverts: list
 
 
 def check_that_harms_were_announced(run):
@@ -82,6 +83,7 @@ def _is_deleted_by_name(run, harm):
 def check_that_writes_have_rows(run):
     rows = rows_of(run.plan, effects=())
     with_row = {(row.cluster, row.subject) for row in rows if row.action in _WRITING_ACTIONS}
+    with_row |= {(step.cluster, str(step.ref)) for step in run.announced_reverts}
     for cluster, ref in run.written:
         assert (cluster, str(ref)) in with_row, f"No row for the write to {ref} in {cluster}"
 

@@ -153,6 +153,14 @@ class Cluster:
             self.on_change()
         return self._is_complete(ref)
 
+    def delete_stuck_pods(self, ref):
+        """Delete the unready pods whose template is no longer their controller's."""
+        template = dig(self.objects.get(ref), "spec", "template")
+        for pod in self._owned_pods(ref):
+            if not pod.is_ready and pod.template != template:
+                self.pods.remove(pod)
+        self._reconcile(ref)
+
     def settle(self):
         for ref in self.of_kind(*CONTROLLERS):
             self.wait_for(ref)

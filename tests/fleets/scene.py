@@ -13,9 +13,11 @@ ANY_RISK = get_args(Risk)
 
 
 class Scene:
+    make_world = SimulatedWorld
+
     def __init__(self, files, choose_division=lambda divisions: divisions[0]):
         """Start the workloads as the files have them. No run has adopted them yet."""
-        self.world = SimulatedWorld()
+        self.world = self.make_world()
         for workload in files.workloads:
             self.world.start(workload, choose_division(workload.divisions()))
         self.files = files
@@ -63,6 +65,7 @@ class Scene:
             last_finished_files=self._last_finished_files,
         ).harms()
         self.story += [f"  {outcome}", *(f"  happened: {harm}" for harm in harms)]
+        staged = self.world.last
         self.run = checks.Run(
             files=files,
             plan=self.plan,
@@ -72,6 +75,7 @@ class Scene:
             written=self.world.written,
             allow_entries=allow_entries,
             deleted_by_name=self._deleted_by_name(files),
+            announced_reverts=staged.undo.reverts if staged and staged.undo else (),
         )
         checks.check_that_harms_were_announced(self.run)
         checks.check_that_harms_had_consent(self.run)

@@ -118,7 +118,7 @@ class Sequence:
         self.has_deleted_by_hand = True
 
     def _up(self, files):
-        self.scene.story += _differences(self.scene.files, files)
+        self.scene.story += describe_edit(self.scene.files, files)
         is_cut_short = self.draw.random() < 0.15
         outcome = self.scene.up(
             files,
@@ -148,7 +148,7 @@ class Sequence:
             self.tally["harmless changes with a harm announced"] += bool(run.plan.harms)
 
 
-def _differences(old_files, new_files):
+def describe_edit(old_files, new_files):
     """Describe an edit of the files for the story."""
     for old, new in zip(old_files.workloads, new_files.workloads, strict=True):
         changes = {key: value for key, value in vars(new).items() if vars(old)[key] != value}

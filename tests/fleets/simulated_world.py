@@ -75,6 +75,7 @@ class SimulatedWorld(World):
             "moorage:clusters": self.clusters,
             "moorage:controlPlane": {"kubeconfig": {"context": "karmada"}},
             "moorage:workloads": self.workloads,
+            **self.config,
         }
         return stack_from_arguments(Document(config, "stack.yaml", 1), self.base)
 
@@ -139,6 +140,9 @@ class SimulatedWorld(World):
         elif ref in self.live[cluster]:
             self.written.add((cluster, ref))
             self.members[cluster].delete(ref, orphan)
+
+    def replace_stuck_pods(self, cluster, ref):
+        self.members[cluster].delete_stuck_pods(ref)
 
     def await_ready(self, cluster, ref):
         if not self.members[cluster].wait_for(ref):

@@ -41,6 +41,7 @@ KINDS = (
     "Service",
     "Ingress",
     "ConfigMap",
+    "Secret",
     "PersistentVolumeClaim",
 )
 # These look, or write what the model does not have: Azure, Helm's records, and marks.
@@ -54,12 +55,15 @@ NOT_MODELLED = (
     op.ChangeAks,
     op.ParkReleases,
     op.RestoreLabels,
-    op.ReplaceStuckPods,
     op.RemoveStackMarks,
 )
 
 
 class Failed(Exception):
+    pass
+
+
+class GateFailed(Failed):
     pass
 
 
@@ -114,12 +118,19 @@ class World(Bench):
             self.watch()
         return "green"
 
+    def fails_verification(self, steps):
+        """Say whether a `verify` Job or a check would fail for these copies."""
+        return False
+
     def watch(self):
         """Called in every state that the clusters go through."""
 
     def remove(self, cluster, ref, orphan=False):
         """Delete an object. No object here owns another, so `orphan` changes nothing."""
         self.live[cluster].pop(ref, None)
+
+    def replace_stuck_pods(self, cluster, ref):
+        """Delete a StatefulSet's unready pods of an old template. This model has no pods."""
 
     def await_ready(self, cluster, ref):
         if unsettled(self.live[cluster][ref]):
@@ -132,9 +143,12 @@ class World(Bench):
         try:
             for operation in run.operations:
                 yield from self._carry_out(operation, staged)
-        except Failed:
-            if staged and staged.undo and self._unready(staged, self.tried):
+        except Failed as failure:
+            if isinstance(failure, GateFailed):
+                staged.progress.failure = "It has failed a gate."
+            elif staged and staged.undo and self._unready(staged, self.tried):
                 staged.progress.failure = "It is stuck."
+            if staged and staged.undo and staged.progress.failure:
                 staged.progress.written = []
                 for operation in run.undo:
                     yield from self._carry_out(operation, staged)
@@ -177,6 +191,10 @@ class World(Bench):
             case op.AwaitEarlier(copies):
                 for cluster, ref in copies:
                     self.await_ready(cluster, ref)
+            case op.ReplaceStuckPods(steps):
+                self._catch_up()
+                for step in steps:
+                    self.replace_stuck_pods(step.cluster, step.ref)
             case op.RevertCopies(patches):
                 for (cluster, ref), own in patches.items():
                     yield cluster, ref
@@ -205,6 +223,8 @@ class World(Bench):
         progress, name = run.progress, gate.stage.name
         if self._unready(run, gate.clusters):
             raise Failed
+        if gate.verifies and self.fails_verification(run.watched(gate.clusters)):
+            raise GateFailed
         progress.verified = sorted({*progress.verified, *gate.clusters})
         if gate.soak == "start":
             progress.soaking.setdefault(name, {"since": self.now, "pods": {}})

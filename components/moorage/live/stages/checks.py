@@ -12,7 +12,7 @@ from moorage.model.stage_config import MetricCheck
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClusterCheck:
+class CheckInCluster:
     """One check of one workload in one cluster."""
 
     workload: str
@@ -44,10 +44,10 @@ class ClusterCheck:
         return None if all(series.is_known for series in results) else f"{self.query} gives NaN"
 
 
-def checks_of(stack: Stack, workloads: Collection[tuple[str, str]]) -> list[ClusterCheck]:
+def checks_of(stack: Stack, workloads: Collection[tuple[str, str]]) -> list[CheckInCluster]:
     """List the checks of these pairs of a cluster and a workload."""
     return [
-        ClusterCheck(
+        CheckInCluster(
             workload=key,
             cluster=cluster,
             check=check,
@@ -60,7 +60,7 @@ def checks_of(stack: Stack, workloads: Collection[tuple[str, str]]) -> list[Clus
     ]
 
 
-def rehearse_checks(checks: list[ClusterCheck]) -> Iterator[Finding]:
+def rehearse_checks(checks: list[CheckInCluster]) -> Iterator[Finding]:
     """Run each query once, so that a slip in it shows in the review and not in the canary."""
     unreachable = set()
     for check in checks:

@@ -10,7 +10,7 @@ from moorage.kube.health import failure_of, holds, vanishes_when_done, wanted_po
 from moorage.kube.objects import dig, maps_at
 from moorage.kube.pods import restarts_of
 from moorage.live.client import Client
-from moorage.live.stages.checks import ClusterCheck, checks_of
+from moorage.live.stages.checks import CheckInCluster, checks_of
 from moorage.live.stages.verify_jobs import VerifyJobs
 from moorage.live.waiting import wait_until
 from moorage.live.workloads.pod_census import Pods, pods_of
@@ -250,7 +250,7 @@ def _was_down(node: Json, change_began: float) -> bool:
     return bool(since) and datetime.fromisoformat(since).timestamp() < change_began
 
 
-def _fail_on_breach(gate: Gate, checks: Sequence[ClusterCheck], since: float) -> None:
+def _fail_on_breach(gate: Gate, checks: Sequence[CheckInCluster], since: float) -> None:
     for check in checks:
         if breach := check.breach_since(since):
             raise _failed(gate, f"{check.workload} in {check.cluster}: {breach}")

@@ -65,18 +65,17 @@ def _frozen(inputs: Inputs, declared: Declared, old: Mapping[str, Json]) -> Decl
     variants = declared.variants | {
         name: with_replicas_of(body, declared.variants[name]) for name, body in old.items()
     }
-    last = max(old)
-    # A cluster that an evacuation brings in gets the old content too.
-    undo, recorded = (
-        patch_between(declared.variants[last], variants[last]),
-        inputs.recorded(declared.ref),
-    )
+    # A cluster that an evacuation brings in gets the content that has passed the most gates.
+    in_order = (name for stage in inputs.stack.stages for name in stage.clusters)
+    *_, latest = (name for name in in_order if name in old)
+    undo = patch_between(declared.variants[latest], variants[latest])
+    recorded = inputs.recorded(declared.ref)
     for name in variants.keys() - old.keys():
         if name not in recorded or recorded[name].departure:
             variants[name] = merge(variants[name], undo)
     return replace(
         declared,
-        template=with_replicas_of(old[last], declared.template),
+        template=with_replicas_of(old[max(old)], declared.template),
         variants=variants,
         waiting=(*declared.waiting, *old),
     )
