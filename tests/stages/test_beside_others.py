@@ -332,3 +332,45 @@ def test_bad_orders_and_checks_are_errors_with_a_line(world, entry, config, code
     with raises(code, rf"stack.yaml:\d+: .*{said}") as failure:
         world.stack()
     assert "hunter2" not in str(failure.value)
+
+
+@MODES
+def test_a_restart_that_a_failed_run_owes_outlasts_an_evacuation(world, mode):
+    shared = shared_config(world, mode)
+    world.declare(deployment("api", replicas=6), weights=EVEN, key="api")
+    staged(world, CANARY, APPROVED)
+    shared["manifests"] = [config_map("shared", key="other")]
+
+    def has_new_config(_number, _target):
+        return world.live["edge"][Ref.of(config_map("shared"))]["data"] == {"key": "other"}
+
+    assert (world.up(has_new_config), restart_marks(world)) == ("failed", [None] * 3)
+    world.clusters["east"]["evacuate"] = True
+    assert (world.up(), world.up()) == ("green", "green")
+    assert [bool(mark) for mark in restart_marks(world)] == [True, False, False]
+
+
+@MODES
+def test_a_cluster_that_missed_a_new_workload_gets_what_the_latest_stage_runs(world, mode):
+    staged(world, {"name": "canary", "clusters": ["west"]})
+    world.clusters["east"] |= {"evacuate": True, "skip": True}
+    entry = world.declare(deployment("web", replicas=6), weights=EVEN, mode=mode)
+    assert world.up() == "green"
+    entry["images"] = {"web": "never-ready:2"}
+    assert world.up() == "failed"
+    entry["images"] = {"web": "web:3"}
+    world.clusters["east"] |= {"evacuate": False, "skip": False}
+    world.up()
+    assert images(world) == ["web:1", "never-ready:2", "web:1"]
+
+
+@MODES
+def test_a_count_arrives_in_the_canary_of_a_new_workload_with_an_edit_to_come(world, mode):
+    staged(world, CANARY, APPROVED)
+    entry = world.declare(deployment("web", replicas=6), weights=EVEN, mode=mode)
+    assert world.up() == "green"
+    entry["images"] = {"web": "web:2"}
+    world.clusters["east"]["evacuate"] = True
+    assert world.up() == "green"
+    canary = lives(world)[0]
+    assert (image_of(canary), canary["spec"]["replicas"]) == ("web:1", 3)

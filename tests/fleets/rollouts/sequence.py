@@ -2,7 +2,6 @@
 
 import random
 from collections import Counter
-from dataclasses import replace
 from itertools import count
 
 from tests.fleets.cluster import BROKEN_IMAGE
@@ -161,7 +160,9 @@ class StagedSequence:
         self.scene.story.append(f"by hand: {image} for {workload.name} in {cluster}")
         self.tally["hot fixes"] += 1
         self._set_image_by_hand(cluster, workload, image)
-        accepted = self.files.editing(workload.name, hot_fixes=workload.hot_fixes | {cluster: image})
+        accepted = self.files.editing(
+            workload.name, hot_fixes=workload.hot_fixes | {cluster: image}
+        )
         self._up(accepted)
         # The fix is in the cluster, so it stays in the files also if that run was refused.
         self.scene.files = accepted

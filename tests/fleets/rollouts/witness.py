@@ -71,13 +71,16 @@ class Witness:
                 assert running == {wanted}, f"{workload.name} in {cluster} runs {running}"
 
     def _accept_what_the_others_run(self, cluster, workload):
-        """A cluster that missed a new workload may start with what the latest stage runs."""
+        """A cluster that missed a new workload may start with what the latest stage runs.
+
+        A Secret has no earlier value to give, so that is the one in the files.
+        """
         in_order = [name for stage in self.stages for name in stage.clusters if name != cluster]
         with_copy = [name for name in in_order if self._templates.get((name, workload.name))]
         if cluster in self.has_been_evacuated and with_copy:
             contents = self.may_go_back_to[with_copy[-1], workload.name]
             proven = {image for image in contents if "never-ready" not in image}
-            proven &= self._contents(cluster, workload)
+            proven = (proven | {workload.password}) & self._contents(cluster, workload)
             self.may_go_back_to[cluster, workload.name] |= proven
             self.has_had[cluster, workload.name] |= proven
 

@@ -27,7 +27,7 @@ def only_in(inputs: Inputs, pending: Pending, released: Collection[str]) -> Inpu
     for (cluster, ref), step in pending.items():
         if cluster in released:
             continue
-        if ref in by_hold or step.recorded is None:
+        if ref in by_hold or step.live is None or step.recorded is None:
             objects[ref] = _held(objects[ref], cluster)
         else:
             old[cluster, ref] = step.recorded.body

@@ -47,17 +47,15 @@ def pending_steps(plan: Plan, last: Change, is_open: bool) -> dict[Key, CopyStep
 
 
 def waits_by_hold(pending: Pending) -> set[Ref]:
-    """The objects that cannot be given their old content: they have none, or none to show."""
-    return {
-        step.ref
-        for step in pending.values()
-        if step.live is None
-        or step.recorded is None
-        or step.recorded.sealed
-        or step.ref.kind == "Secret"
-        or holds_secret(step.target)
-        or len(str(step.target)) + len(str(step.recorded.body)) > _LARGEST_OVERRIDE
-    }
+    """List the objects whose content cannot go into an override: it is secret, or too large."""
+    return {step.ref for step in pending.values() if _is_secret_or_large(step)}
+
+
+def _is_secret_or_large(step: CopyStep) -> bool:
+    before = step.recorded
+    if _is_secret(step.target) or (before and before.sealed):
+        return True
+    return len(str(step.target)) + len(str(before.body if before else "")) > _LARGEST_OVERRIDE
 
 
 def next_change(
@@ -91,12 +89,15 @@ def next_change(
         for key, step in pending.items()
         if step.live and step.recorded and not step.recorded.sealed and step.ref.kind != "Secret"
     }
+    without_old_content = [
+        step.ref for step in pending.values() if not (step.live and step.recorded)
+    ]
     return replace(
         change,
         reaches={name: sorted(keys) for name, keys in reaches.items()},
         unready=unready | change.unready,
         new=sorted({*change.new, *(str(s.ref) for s in pending.values() if s.live is None)}),
-        held=sorted({*change.held, *map(str, waits_by_hold(pending))}),
+        held=sorted({*change.held, *map(str, (*waits_by_hold(pending), *without_old_content))}),
         # Where it has not arrived, what there is to go back to can still change, as by a hot fix.
         before=before | {key: body for key, body in change.before.items() if key[0] in change.sent},
     )

@@ -51,6 +51,7 @@ def owed_restarts(
         return {}
     causes = {
         name: _cause(inputs, declared, name, configs)
+        or _cause_of_unwritten_mark(inputs, declared, name, configs)
         for name in declared.variants
         if name in (*declared.held, *declared.waiting)
     }
@@ -71,14 +72,36 @@ def _mark(
     writes = declared.mode != "observed" and cluster not in declared.held
     if not (declared.workload.config.restart_on_change and writes):
         return config_mark(live)
+    cause = _cause(inputs, declared, cluster, configs)
+    cause = cause or _cause_of_unwritten_mark(inputs, declared, cluster, configs)
+    return f"{cause}:{_digest(live, declared, cluster, configs)}" if cause else config_mark(live)
+
+
+def _digest(live: Json, declared: Declared, cluster: str, configs: Mapping[Ref, Wanted]) -> str:
     contents = [_data(config.copies[cluster]) for config in _used(declared, cluster, configs)]
     # The UID keeps a weak password from being guessed.
-    digest = fingerprint([live["metadata"]["uid"], contents], 12)
-    if cause := _cause(inputs, declared, cluster, configs):
-        return f"{cause}:{digest}"
-    # A run that was cut short may have written the ConfigMap, and not the pods.
-    is_due = recorded and recorded.intent and meant and meant.endswith(digest)
-    return meant if is_due else config_mark(live)
+    return fingerprint([live["metadata"]["uid"], contents], 12)
+
+
+def _cause_of_unwritten_mark(
+    inputs: Inputs, declared: Declared, cluster: str, configs: Mapping[Ref, Wanted]
+) -> str:
+    """Name the ConfigMap or Secret that a run wrote before it was cut short, without the pods."""
+    live = inputs.facts.live(cluster, declared.ref)
+    recorded = inputs.last_run.record.copies.get((cluster, declared.ref))
+    meant = config_mark(recorded.body) if recorded and recorded.intent else None
+    if not (live and meant) or meant == config_mark(live):
+        return ""
+    used = _used(declared, cluster, configs)
+    if any(_is_held_at_old_data(inputs, config, cluster) for config in used):
+        return ""
+    cause, _, digest = meant.rpartition(":")
+    return cause if digest == _digest(live, declared, cluster, configs) else ""
+
+
+def _is_held_at_old_data(inputs: Inputs, config: Wanted, cluster: str) -> bool:
+    live = inputs.facts.live(cluster, config.declared.ref) or {}
+    return cluster in config.declared.held and _data(live) != _data(config.copies[cluster])
 
 
 def _used(declared: Declared, cluster: str, configs: Mapping[Ref, Wanted]) -> list[Wanted]:
