@@ -245,6 +245,9 @@ SHELL_TOOLS = Recipe(
     "shell-tools", ("curl", "jq"), "10 seconds", partial(_conda, ["curl", "jq"]), any_version=True
 )
 """A CI service's runner has these."""
+PROMETHEUS = Recipe(
+    "prometheus", ("prometheus",), "10 seconds", partial(_conda, ["prometheus"]), any_version=True
+)
 
 
 def _ensure(recipe: Recipe) -> dict[str, Path]:
@@ -273,7 +276,11 @@ def ensure_helm(version: str) -> Path:
 def ensure_programs(*names: str) -> dict[str, Path]:
     """The path of each program, by name. Default: all that the sandbox needs."""
     wanted = (
-        [r for r in (*RECIPES, NODE, LINTER, SHELL_TOOLS) if set(names) & set(r.programs)]
+        [
+            r
+            for r in (*RECIPES, NODE, LINTER, SHELL_TOOLS, PROMETHEUS)
+            if set(names) & set(r.programs)
+        ]
         if names
         else RECIPES
     )

@@ -167,3 +167,18 @@ def test_an_image_that_two_objects_share_by_name_is_not_changed_for_both(folder,
     day(dict.fromkeys(["west", "east"], new_image), **keys)
     folder.moorage("accept", "web")
     assert [*map(image_of, folder.json("render", "--cluster=east"))] == ["web:fix", "web:2"]
+
+
+def test_a_count_is_not_accepted_while_an_evacuation_decides_it(folder, day):
+    world = day({}, placement={"weights": {"west": 1, "east": 1}})
+    stack_file = "stacks/Pulumi.dev.yaml"
+    config = yaml.safe_load(folder.read(stack_file))
+    config["config"]["moorage:clusters"]["east"]["evacuate"] = True
+    folder.write(stack_file, config)
+    assert world.up() == "green"
+    world.edit_by_hand("west", with_spec(world.live["west"][Ref.of(WEB)], replicas=5))
+    files = folder.files()
+    assert "an evacuation" in caused(
+        "cannot-accept", folder.moorage("accept", "web", code=1).stderr
+    )
+    assert folder.files() == files

@@ -224,3 +224,18 @@ def test_helms_next_revision_has_our_edits_and_nothing_that_only_ran():
     ]
     assert release["config"] == {"tag": "2", "db": {"password": "x"}}
     assert (release["version"], release["chart"]["metadata"]["version"]) == (2, "1.1.0")
+
+
+def test_a_cluster_that_waits_for_its_stage_keeps_the_version_that_helm_would_get(bench, entry):
+    bench.run("east", WEB)
+    bench.releases[KEY._replace(cluster="east")] = bench.releases[KEY]
+    entry["placement"]["clusters"].append("east")
+    lock(bench, version="1.0.0", digest="a")
+    bench.apply()
+    for key in bench.releases:
+        bench.releases[key] = ReleaseFacts([record("web", [], owner="moorage")], [])
+    bench.config["moorage:stages"] = [{"name": "canary", "clusters": ["west"], "soak": "1h"}]
+    lock(bench, version="1.1.0", digest="b")
+    entry["manifests"] = [changed(WEB, image="web:2")]
+    versions = {step.key.cluster: step.after.version for step in bench.accepted().releases}
+    assert versions == {"west": "1.1.0", "east": "1.0.0"}

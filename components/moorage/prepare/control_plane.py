@@ -50,7 +50,10 @@ def prepare_control_plane(
     """
     config, doc, recorded = files.config, files.doc, PlaneRecord.from_state(state)
     if config is None:
-        return plan_uninstall(recorded, _read_before_removal(recorded))
+        last_seen = _read_before_removal(recorded)
+        uninstall = plan_uninstall(recorded, last_seen)
+        lost = () if last_seen else guard_changes.lost_host(recorded, state)
+        return replace(uninstall, findings=Findings.of(lost))
     members = {name: cluster for name, cluster in files.clusters.items() if cluster.join}
     skipped = {name for name, cluster in files.clusters.items() if cluster.skip}
     early = Findings.of(

@@ -13,7 +13,6 @@ from tests.fleets.scene import ANY_RISK
 from tests.fleets.sequence import describe_edit
 from tests.support.objects import changed, image_of
 
-_EVENTS_IN_A_SEQUENCE = 5
 # One run ends an evacuation. Each of three stages then takes one to arrive, and one to soak.
 _MOST_RUNS_TO_FINISH = 7
 # These divide among two clusters and among three without a tie.
@@ -52,25 +51,26 @@ def draw_workload(draw, name):
 
 
 class StagedSequence:
+    event_count = 5
+    chance_of_a_cut = 0.15
+
     def __init__(self, seed):
         self.seed = seed
         self.draw = random.Random(seed)
         self.serials = count(2)
         self.stages = draw_stages(self.draw)
         workloads = (draw_workload(self.draw, name) for name in ("web", "api", "new"))
-        self.scene = self.make_scene(Files(tuple(workloads)))
+        self.scene = StagedScene(Files(tuple(workloads)))
         self.world = self.scene.world
         self.earlier_files = [self.scene.files]
         self.witness = None
         self.tally = Counter()
 
-    make_scene = StagedScene
-
     def play(self):
         """Return how often each outcome came about."""
         try:
-            self._begin()
-            for _ in range(_EVENTS_IN_A_SEQUENCE):
+            self.begin()
+            for _ in range(self.event_count):
                 self._draw_event()()
             self._finish()
         except Exception as error:
@@ -82,7 +82,7 @@ class StagedSequence:
     def files(self):
         return self.scene.files
 
-    def _begin(self):
+    def begin(self):
         self.scene.story += map(repr, (*self.stages, *self.files.workloads))
         self.scene.adopt()
         self.world.config["moorage:stages"] = [stage.entry() for stage in self.stages]
@@ -111,22 +111,22 @@ class StagedSequence:
     def _ship(self):
         serial = next(self.serials)
         image = self.draw.choice((f"app:{serial}",) * 2 + (f"{FAULTY}:{serial}", BROKEN_IMAGE))
-        self._up(self.files.editing(self.draw.choice(self.files.declared).name, image=image))
+        self.up(self.files.editing(self.draw.choice(self.files.declared).name, image=image))
 
     def _rotate(self):
         name = self.draw.choice([each.name for each in self.files.declared if each.password])
         self.tally["rotations"] += 1
-        self._up(self.files.editing(name, password=f"password-{next(self.serials)}"))
+        self.up(self.files.editing(name, password=f"password-{next(self.serials)}"))
 
     def _add_workload(self):
         self.tally["new workloads"] += 1
-        self._up(self.files.editing("new", is_declared=True))
+        self.up(self.files.editing("new", is_declared=True))
 
     def _revert(self):
         """Take one workload's content back in Git."""
         name = self.draw.choice(self.files.declared).name
         earlier = self.draw.choice(self.earlier_files[-3:]).named(name)
-        self._up(self.files.editing(name, image=earlier.image, password=earlier.password))
+        self.up(self.files.editing(name, image=earlier.image, password=earlier.password))
 
     def _go_on(self, may_be_cut_short=True):
         """Let an hour pass, and give the approval or the retry that the preview asks for."""
@@ -140,7 +140,7 @@ class StagedSequence:
             self.witness.note_approval(preview.wait.stage.name)
             self.tally["approvals"] += 1
         self.scene.story.append(f"an hour later, approve: {self.world.approve}")
-        outcome = self._up(self.files, may_be_cut_short)
+        outcome = self.up(self.files, may_be_cut_short)
         self.world.approve = []
         return outcome
 
@@ -159,15 +159,15 @@ class StagedSequence:
         image = f"fix:{next(self.serials)}"
         self.scene.story.append(f"by hand: {image} for {workload.name} in {cluster}")
         self.tally["hot fixes"] += 1
-        self._set_image_by_hand(cluster, workload, image)
+        self.set_image_by_hand(cluster, workload, image)
         accepted = self.files.editing(
             workload.name, hot_fixes=workload.hot_fixes | {cluster: image}
         )
-        self._up(accepted)
+        self.up(accepted)
         # The fix is in the cluster, so it stays in the files also if that run was refused.
         self.scene.files = accepted
 
-    def _set_image_by_hand(self, cluster, workload, image):
+    def set_image_by_hand(self, cluster, workload, image):
         live = self.world.live[cluster][workload.ref]
         self.world.watch = lambda: None
         self.world.edit_by_hand(cluster, changed(live, image=image))
@@ -193,7 +193,7 @@ class StagedSequence:
     def _change_counts(self, files):
         """Make a run that only changes counts, and check that they all arrive in it."""
         self.tally["counts beside a rollout"] += self._is_underway()
-        outcome = self._up(files, may_be_cut_short=False)
+        outcome = self.up(files, may_be_cut_short=False)
         assert outcome != "refused", f"Counts were refused: {self.scene.plan.findings.refusals}"
         for workload in files.declared:
             survivors = workload.weights.keys() - files.evacuated
@@ -228,10 +228,10 @@ class StagedSequence:
         assert not self._is_underway(), f"The rollout does not end: {self.world.last.wait}"
         self.witness.check_that_all_has_arrived()
 
-    def _up(self, files, may_be_cut_short=True):
+    def up(self, files, may_be_cut_short=True):
         self.scene.story += describe_edit(self.files, files)
         self.witness.files = files
-        is_cut_short = may_be_cut_short and self.draw.random() < 0.15
+        is_cut_short = may_be_cut_short and self.draw.random() < self.chance_of_a_cut
         outcome = self.scene.up(
             files,
             accepts=ANY_RISK,

@@ -1,9 +1,11 @@
 """The changes to a control plane or its members that are refused, given state and live facts."""
 
+import shlex
 from collections.abc import Collection, Iterator
 
 from moorage.base.document import Document
-from moorage.base.problems import Problem
+from moorage.base.problems import Problem, warning
+from moorage.base.stack_state import StackState
 from moorage.kube import karmada_api
 from moorage.kube.marks import GIVE_UP
 from moorage.model.control_plane import karmada_versions
@@ -13,7 +15,7 @@ from moorage.plan.control_plane.cluster_object import adoption_differences
 from moorage.plan.control_plane.facts import HostFacts, Situation, owner_mark
 from moorage.plan.control_plane.helm_values import volume_claim
 from moorage.plan.control_plane.record import PlaneRecord, server_of
-from moorage.plan.resource_names import CONTROL_PLANE
+from moorage.plan.resource_names import CONTROL_PLANE, RELEASE_RESOURCE
 
 _TWO_RUNS = "Remove `join`, run `pulumi up`, then join again. Its workloads keep running."
 _MOVE = (
@@ -35,6 +37,18 @@ def moves(config: ControlPlaneConfig, recorded: PlaneRecord, doc: Document) -> I
     elif recorded.kubeconfig and not recorded.host and not config.kubeconfig:
         message = "This stack uses a Karmada that exists, and would leave its objects there."
         yield Problem("control-plane-moved", CONTROL_PLANE, doc.at("host"), message, _MOVE)
+
+
+def lost_host(recorded: PlaneRecord, state: StackState) -> Iterator[Problem]:
+    """Say how to finish removing a control plane that does not answer, if its host is gone too."""
+    release = state.entries.get(RELEASE_RESOURCE)
+    if release and recorded.host:
+        message = (
+            f"If {recorded.host.cluster} is gone for good, this run fails at its end, "
+            "since Pulumi cannot delete a Helm release there."
+        )
+        fix = f"Then run `pulumi state delete {shlex.quote(release.urn)}`, and `up` once more."
+        yield warning("unreachable", CONTROL_PLANE, None, message, fix)
 
 
 def skips(
