@@ -16,6 +16,7 @@ from tests.support.objects import (
     autoscaler,
     changed,
     config_map,
+    container_patch,
     deployment,
     image_of,
     job,
@@ -374,3 +375,33 @@ def test_a_count_arrives_in_the_canary_of_a_new_workload_with_an_edit_to_come(wo
     assert world.up() == "green"
     canary = lives(world)[0]
     assert (image_of(canary), canary["spec"]["replicas"]) == ("web:1", 3)
+
+
+@pytest.mark.parametrize("fixed_in", ["edge", "west"])
+def test_an_accepted_fix_outlasts_the_wait_and_the_revert_of_another_edit(world, fixed_in):
+    entry = world.declare(deployment("web"), on=ALL, rollout=REVERT)
+    staged(world, SOAKING)
+    entry["images"] = {"web": "web:2"}
+    assert world.up() == "green"
+    fix = {"env": [{"name": "POOL_SIZE", "value": "50"}]}
+    world.edit_by_hand(fixed_in, changed(world.live[fixed_in][Ref.of(deployment("web"))], **fix))
+    entry["overrides"] = {fixed_in: {"patch": container_patch("web", **fix)}}
+    assert (world.up(), images(world)) == ("green", ["web:2", "web:1", "web:1"])
+    assert (fail_the_soak(world), images(world)) == ("failed", ["web:1"] * 3)
+    assert ["POOL_SIZE" in str(live) for live in lives(world)] == [
+        name == fixed_in for name in ORDER
+    ]
+
+
+@MODES
+def test_a_cluster_that_returns_with_a_broken_image_can_get_the_cure(world, mode):
+    entry = world.declare(deployment("web", replicas=6), weights=EVEN, mode=mode)
+    staged(world, CANARY)
+    world.clusters["edge"]["evacuate"] = True
+    assert world.up() == "green"
+    entry["images"] = {"web": "never-ready:2"}
+    assert world.up() == "failed"
+    entry["images"] = {"web": "web:3"}
+    world.clusters["edge"]["evacuate"] = False
+    assert [world.up() for _ in range(3)] == ["failed", "green", "green"]
+    assert (images(world), counts(world)) == (["web:3"] * 3, [2, 2, 2])

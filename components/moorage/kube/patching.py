@@ -67,6 +67,29 @@ def patch_between(base: Any, target: Any, key: str = "") -> Any:
     return [_REPLACE, *target]
 
 
+def as_far_as_applied(old: Any, wanted: Any, live: Any) -> Any:
+    """Return `old` with those edits on the way to `wanted` that `live` has already."""
+    if same(old, wanted) or same(wanted, live):
+        return wanted
+    if all(map(_is_named_list, (old, wanted, live))):
+        by_name = [{item["name"]: item for item in items} for items in (old, wanted, live)]
+        items = as_far_as_applied(*by_name)
+        return [items[name] for name in by_name[2] | items if name in items]
+    if not all(isinstance(side, dict) for side in (old, wanted, live)):
+        return old
+    fields = {
+        key: as_far_as_applied(old.get(key), wanted.get(key), live.get(key)) for key in old | wanted
+    }
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _is_named_list(value: Any) -> bool:
+    if not isinstance(value, list):
+        return False
+    names = {str(dig(item, "name")) for item in value if dig(item, "name")}
+    return len(names) == len(value)
+
+
 def same(left: Any, right: Any) -> bool:
     """Equality that tells `true` from `1`, which Python's does not."""
     if left != right:

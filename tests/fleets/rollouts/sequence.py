@@ -177,7 +177,9 @@ class StagedSequence:
         self.world.watch = self.witness.look
 
     def _scale(self):
-        workload = self.draw.choice(self.files.declared)
+        lives = self.world.live.values()
+        running = [each for each in self.files.declared if any(each.ref in live for live in lives)]
+        workload = self.draw.choice(running)
         counts = _COUNTS if workload.is_divided else _COUNTS_OF_A_FULL_COPY
         replicas = next(number for number in counts if number != workload.replicas)
         self._change_counts(self.files.editing(workload.name, replicas=replicas))

@@ -9,6 +9,7 @@ from moorage.kube.objects import Ref
 from moorage.plan.audit.cluster import CONTROLLERS
 from moorage.plan.audit.playback import Event, Playback
 from moorage.plan.workloads.harms import Harm
+from moorage.plan.workloads.moves import growth
 from moorage.plan.workloads.steps import CopyStep, Step
 
 
@@ -81,7 +82,7 @@ class CapacityAudit:
         for step in self._steps[ref]:
             if not (isinstance(step, CopyStep) and step.wanted_count):
                 continue
-            cannot_stand_in = step.is_stuck and bool(step.declared and step.declared.covers)
+            cannot_stand_in = step.is_stuck and growth(step) >= 0
             states = ("ready",) if cannot_stand_in else ("ready", "starting", "unready")
             pods = self._playback.pods_now(step.cluster, ref, *states) + step.assumed_count
             # An autoscaler chooses the count of a copy that runs, but it starts none.
@@ -117,7 +118,7 @@ class CapacityAudit:
             )
         elif lacking:
             message += f" Its copy in {abridged(lacking)} is gone, or has too few pods."
-            fix = "Bring that copy back first."
+            fix = "Bring that copy back or mend it first. Until then, keep `evacuate: true` on it."
         return Harm(
             kind="capacity",
             code="held-cluster" if held else "capacity-lost",

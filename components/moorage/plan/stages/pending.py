@@ -12,7 +12,7 @@ from moorage.base.secrecy import holds_secret
 from moorage.kube.comparing import differences
 from moorage.kube.health import unsettled
 from moorage.kube.objects import Ref, any_pod_template, replicas, with_replicas
-from moorage.kube.patching import same
+from moorage.kube.patching import as_far_as_applied, merge, patch_between, same
 from moorage.kube.references import needs
 from moorage.model.aks.declared_cluster import render
 from moorage.model.stack import Stack
@@ -39,11 +39,30 @@ def pending_steps(plan: Plan, last: Change, is_open: bool) -> dict[Key, CopyStep
             if (step.action == "create" and is_new) or _is_edit(plan, step):
                 by_workload[step.workload].append(step)
     return {
-        (step.cluster, step.ref): step
+        (step.cluster, step.ref): _with_fixes_on_record(plan, step)
         for steps in by_workload.values()
         if not all(_goes_back(plan, each, last) for each in steps)
         for step in steps
     }
+
+
+def _with_fixes_on_record(plan: Plan, step: CopyStep) -> CopyStep:
+    if step.recorded is None:
+        return step
+    body = _with_accepted_fixes(plan, step, step.recorded.body)
+    return replace(step, recorded=replace(step.recorded, body=body))
+
+
+def _with_accepted_fixes(plan: Plan, step: CopyStep, body: Json) -> Json:
+    """Add to an old content what was fixed by hand in the cluster, and has entered the files."""
+    wanted = plan.record.copies.get((step.cluster, step.ref))
+    if not (wanted and step.live and step.recorded) or step.route == "held" or step.left:
+        return body
+    applied = _uncounted(step.recorded.body)
+    fixed = _uncounted(wanted.body)
+    if any(change.path != _COUNT for change in step.changes):
+        fixed = as_far_as_applied(applied, fixed, step.live)
+    return body if same(applied, fixed) else merge(body, patch_between(applied, fixed))
 
 
 def waits_by_hold(pending: Pending) -> set[Ref]:
@@ -98,9 +117,20 @@ def next_change(
         unready=unready | change.unready,
         new=sorted({*change.new, *(str(s.ref) for s in pending.values() if s.live is None)}),
         held=sorted({*change.held, *map(str, (*waits_by_hold(pending), *without_old_content))}),
-        # Where it has not arrived, what there is to go back to can still change, as by a hot fix.
-        before=before | {key: body for key, body in change.before.items() if key[0] in change.sent},
+        before=before | dict(_contents_before(plan, change)),
     )
+
+
+def _contents_before(plan: Plan, change: Change) -> Iterator[tuple[Key, Json]]:
+    """Yield what the copies had before a change was sent to them. A hot fix since then stays."""
+    steps = {(step.cluster, step.ref): step for step in plan.steps}
+    for key, body in change.before.items():
+        if key[0] in change.sent:
+            step = steps.get(key)
+            yield (
+                key,
+                _with_accepted_fixes(plan, step, body) if isinstance(step, CopyStep) else body,
+            )
 
 
 def _ahead(stack: Stack, plan: Plan, pending: Pending) -> Iterator[CopyStep]:

@@ -70,12 +70,18 @@ def _is_stuck(inputs: Inputs, wanted: Wanted, cluster: str) -> bool:
     declared = wanted.declared
     before = inputs.last_run.record.copies.get((cluster, declared.ref))
     live = inputs.facts.live(cluster, declared.ref)
-    if not (before and live and (declared.covers or before.covers)):
+    if not (before and live and unsettled(live)):
         return False
-    # The pods of a cluster that comes back, or of an evacuation that was cut short, are awaited.
+    if before.intent and before.intent.evacuates:
+        # The last run waited for these pods in vain. The content that waits may be their cure.
+        return cluster in declared.waiting
+    is_read_again = before.held and inputs.evacuating
+    if not (declared.covers or before.covers or is_read_again):
+        return False
+    # The pods of a cluster that comes back are awaited, unless they were stuck before it left.
     comes_back = before.held or cluster in before.covers
-    is_starting = comes_back or bool(before.intent and before.intent.evacuates)
-    return not is_starting and unsettled(live) is not None
+    was_stuck = bool(before.intent and before.intent.must_be_ready)
+    return was_stuck or not comes_back
 
 
 def _assumed_count(inputs: Inputs, wanted: Wanted, cluster: str) -> int:
