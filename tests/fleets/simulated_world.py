@@ -78,6 +78,7 @@ class SimulatedWorld(World):
             "moorage:clusters": self.clusters,
             "moorage:controlPlane": {"kubeconfig": {"context": "karmada"}},
             "moorage:workloads": self.workloads,
+            **self.config,
         }
         return stack_from_arguments(Document(config, "stack.yaml", 1), self.base)
 
@@ -145,6 +146,9 @@ class SimulatedWorld(World):
 
     def remove_orphaned_pods(self, cluster, ref):
         self.members[cluster].delete_pods(ref)
+
+    def replace_stuck_pods(self, cluster, ref):
+        self.members[cluster].delete_stuck_pods(ref)
 
     def await_ready(self, cluster, ref):
         if not self.members[cluster].wait_for(ref):

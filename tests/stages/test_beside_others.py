@@ -16,6 +16,7 @@ from tests.support.objects import (
     autoscaler,
     changed,
     config_map,
+    container_patch,
     deployment,
     image_of,
     job,
@@ -332,3 +333,75 @@ def test_bad_orders_and_checks_are_errors_with_a_line(world, entry, config, code
     with raises(code, rf"stack.yaml:\d+: .*{said}") as failure:
         world.stack()
     assert "hunter2" not in str(failure.value)
+
+
+@MODES
+def test_a_restart_that_a_failed_run_owes_outlasts_an_evacuation(world, mode):
+    shared = shared_config(world, mode)
+    world.declare(deployment("api", replicas=6), weights=EVEN, key="api")
+    staged(world, CANARY, APPROVED)
+    shared["manifests"] = [config_map("shared", key="other")]
+
+    def has_new_config(_number, _target):
+        return world.live["edge"][Ref.of(config_map("shared"))]["data"] == {"key": "other"}
+
+    assert (world.up(has_new_config), restart_marks(world)) == ("failed", [None] * 3)
+    world.clusters["east"]["evacuate"] = True
+    assert (world.up(), world.up()) == ("green", "green")
+    assert [bool(mark) for mark in restart_marks(world)] == [True, False, False]
+
+
+@MODES
+def test_a_cluster_that_missed_a_new_workload_gets_what_the_latest_stage_runs(world, mode):
+    staged(world, {"name": "canary", "clusters": ["west"]})
+    world.clusters["east"] |= {"evacuate": True, "skip": True}
+    entry = world.declare(deployment("web", replicas=6), weights=EVEN, mode=mode)
+    assert world.up() == "green"
+    entry["images"] = {"web": "never-ready:2"}
+    assert world.up() == "failed"
+    entry["images"] = {"web": "web:3"}
+    world.clusters["east"] |= {"evacuate": False, "skip": False}
+    world.up()
+    assert images(world) == ["web:1", "never-ready:2", "web:1"]
+
+
+@MODES
+def test_a_count_arrives_in_the_canary_of_a_new_workload_with_an_edit_to_come(world, mode):
+    staged(world, CANARY, APPROVED)
+    entry = world.declare(deployment("web", replicas=6), weights=EVEN, mode=mode)
+    assert world.up() == "green"
+    entry["images"] = {"web": "web:2"}
+    world.clusters["east"]["evacuate"] = True
+    assert world.up() == "green"
+    canary = lives(world)[0]
+    assert (image_of(canary), canary["spec"]["replicas"]) == ("web:1", 3)
+
+
+@pytest.mark.parametrize("fixed_in", ["edge", "west"])
+def test_an_accepted_fix_outlasts_the_wait_and_the_revert_of_another_edit(world, fixed_in):
+    entry = world.declare(deployment("web"), on=ALL, rollout=REVERT)
+    staged(world, SOAKING)
+    entry["images"] = {"web": "web:2"}
+    assert world.up() == "green"
+    fix = {"env": [{"name": "POOL_SIZE", "value": "50"}]}
+    world.edit_by_hand(fixed_in, changed(world.live[fixed_in][Ref.of(deployment("web"))], **fix))
+    entry["overrides"] = {fixed_in: {"patch": container_patch("web", **fix)}}
+    assert (world.up(), images(world)) == ("green", ["web:2", "web:1", "web:1"])
+    assert (fail_the_soak(world), images(world)) == ("failed", ["web:1"] * 3)
+    assert ["POOL_SIZE" in str(live) for live in lives(world)] == [
+        name == fixed_in for name in ORDER
+    ]
+
+
+@MODES
+def test_a_cluster_that_returns_with_a_broken_image_can_get_the_cure(world, mode):
+    entry = world.declare(deployment("web", replicas=6), weights=EVEN, mode=mode)
+    staged(world, CANARY)
+    world.clusters["edge"]["evacuate"] = True
+    assert world.up() == "green"
+    entry["images"] = {"web": "never-ready:2"}
+    assert world.up() == "failed"
+    entry["images"] = {"web": "web:3"}
+    world.clusters["edge"]["evacuate"] = False
+    assert [world.up() for _ in range(3)] == ["failed", "green", "green"]
+    assert (images(world), counts(world)) == (["web:3"] * 3, [2, 2, 2])
