@@ -14,6 +14,7 @@ ANY_RISK = get_args(Risk)
 
 class Scene:
     make_world = SimulatedWorld
+    make_oracle = Oracle
 
     def __init__(self, files, choose_division=lambda divisions: divisions[0]):
         """Start the workloads as the files have them. No run has adopted them yet."""
@@ -57,7 +58,7 @@ class Scene:
             self.story.append(f"  refused: {', '.join(sorted({p.code for p in refusals}))}")
             return "refused"
         outcome, moments = self.world.carry_out(self.plan, failing_write, lags)
-        harms = Oracle(
+        harms = self.make_oracle(
             files=files,
             moments=moments,
             is_finished=outcome == "green",

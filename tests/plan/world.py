@@ -163,10 +163,10 @@ class World(Bench):
     def _carry_out(self, operation, staged):
         match operation:
             case op.StoreIntent(record, change):
-                if record:
-                    yield from self._register(names.RECORD, {"input": record.as_input()})
                 if change:
                     yield from self._register(names.ROLLOUT, {"input": change.as_text()})
+                if record:
+                    yield from self._register(names.RECORD, {"input": record.as_input()})
             case op.PassGate(gate):
                 self.tried += gate.clusters
                 self._pass(staged, gate)

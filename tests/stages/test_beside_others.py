@@ -405,3 +405,27 @@ def test_a_cluster_that_returns_with_a_broken_image_can_get_the_cure(world, mode
     world.clusters["edge"]["evacuate"] = False
     assert [world.up() for _ in range(3)] == ["failed", "green", "green"]
     assert (images(world), counts(world)) == (["web:3"] * 3, [2, 2, 2])
+
+
+@MODES
+def test_a_git_revert_comes_before_the_gate_that_the_reverted_image_would_fail(world, mode):
+    two_workloads(world, mode)
+    staged(world, CANARY)
+    world.workloads["web"]["images"] = {"web": "never-ready:2"}
+    world.workloads["api"]["images"] = {"api": "api:2"}
+    assert world.up() == "failed"
+    del world.workloads["web"]["images"]
+    assert (world.up(), images(world), images(world, "api")) == (
+        "green",
+        ["web:1"] * 3,
+        ["api:2"] * 3,
+    )
+
+
+@MODES
+def test_a_new_workload_can_be_scaled_down_while_it_waits(world, mode):
+    staged(world, CANARY, APPROVED)
+    entry = world.declare(deployment("web", replicas=12), weights=EVEN, mode=mode)
+    assert world.up() == "green"
+    entry["replicas"] = 6
+    assert (world.up(), lives(world)[0]["spec"]["replicas"]) == ("green", 2)

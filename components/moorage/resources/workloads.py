@@ -114,14 +114,17 @@ class Workloads:
 
     def _store_intent(self, intent: op.StoreIntent) -> None:
         stashes: list[tuple[pulumi.Stash, Any]] = []
-        if intent.record:
-            record = intent.record.as_input()
-            sealed = record | {"copies": pulumi.Output.secret(record["copies"])}
-            stashes.append((self._stash(resource_names.RECORD, sealed), record))
         if intent.change:
             # It holds earlier contents, and a digest of secrets.
             text = intent.change.as_text()
             stashes.append((self._stash(resource_names.ROLLOUT, pulumi.Output.secret(text)), text))
+        if intent.record:
+            record = intent.record.as_input()
+            sealed = record | {"copies": pulumi.Output.secret(record["copies"])}
+            # The change learns of an accepted fix from the last record, so it is stored first.
+            earlier = [stash for stash, _ in stashes]
+            stash = self._stash(resource_names.RECORD, sealed, depends_on=earlier)
+            stashes.append((stash, record))
         stack_name = self._fleet.workloads.record.stack
         kubeconfigs = self._fleet.kubeconfigs
         parkings = [

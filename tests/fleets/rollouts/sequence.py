@@ -190,21 +190,28 @@ class StagedSequence:
 
     def _bring_back(self):
         (cluster,) = self.files.evacuated
-        self._change_counts(self.files.returning(cluster))
+        self._change_counts(self.files.returning(cluster), returning=cluster)
 
-    def _change_counts(self, files):
+    def _change_counts(self, files, returning=None):
         """Make a run that only changes counts, and check that they all arrive in it."""
         self.tally["counts beside a rollout"] += self._is_underway()
+        is_any_stuck = any(map(self._is_stuck, files.declared))
         outcome = self.up(files, may_be_cut_short=False)
+        # Only pods that cannot get ready can make a count need an `allow` entry.
+        assert is_any_stuck or not self.scene.first_refusals, self.scene.first_refusals
         assert outcome != "refused", f"Counts were refused: {self.scene.plan.findings.refusals}"
+        # No pod stops while the cluster that returns has any that cannot get ready.
+        returning_pods = self.world.members[returning].pods if returning else ()
+        is_return_stuck = not all(pod.is_ready for pod in returning_pods)
         for workload in files.declared:
+            may_keep_pods = is_return_stuck or self._is_stuck(workload)
             survivors = workload.weights.keys() - files.evacuated
             divided = workload.replicas // len(survivors)
             wanted = divided if workload.is_divided else workload.replicas
             for cluster in sorted(survivors):
                 if workload.ref in self.world.live[cluster]:
                     found = self.world.members[cluster].replicas(workload.ref)
-                    is_enough = found >= wanted if self._is_stuck(workload) else found == wanted
+                    is_enough = found >= wanted if may_keep_pods else found == wanted
                     assert is_enough, f"{workload.name} has {found} in {cluster}, not {wanted}"
 
     def _is_stuck(self, workload):

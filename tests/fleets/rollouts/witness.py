@@ -4,6 +4,7 @@ import base64
 from collections import defaultdict
 
 from moorage.kube.objects import dig
+from tests.fleets.cluster import BROKEN_IMAGE
 from tests.fleets.files import CLUSTERS
 from tests.fleets.rollouts.files import FAULTY, SOAK_SECONDS
 from tests.support.objects import image_of
@@ -71,18 +72,17 @@ class Witness:
                 assert running == {wanted}, f"{workload.name} in {cluster} runs {running}"
 
     def _accept_what_the_others_run(self, cluster, workload):
-        """A cluster that missed a new workload may start with what the latest stage runs.
+        """A cluster that missed a new workload may start with a sound image that others have had.
 
         A Secret has no earlier value to give, so that is the one in the files.
         """
-        in_order = [name for stage in self.stages for name in stage.clusters if name != cluster]
-        with_copy = [name for name in in_order if self._templates.get((name, workload.name))]
-        if cluster in self.has_been_evacuated and with_copy:
-            contents = self.may_go_back_to[with_copy[-1], workload.name]
-            proven = {image for image in contents if "never-ready" not in image}
-            proven = (proven | {workload.password}) & self._contents(cluster, workload)
-            self.may_go_back_to[cluster, workload.name] |= proven
-            self.has_had[cluster, workload.name] |= proven
+        others = [name for name in CLUSTERS if self._templates.get((name, workload.name))]
+        if cluster in self.has_been_evacuated and others:
+            had = set.union(*(self.may_go_back_to[name, workload.name] for name in others))
+            sound = {image for image in had if FAULTY not in image and image != BROKEN_IMAGE}
+            taken = (sound | {workload.password}) & self._contents(cluster, workload)
+            self.may_go_back_to[cluster, workload.name] |= taken
+            self.has_had[cluster, workload.name] |= taken
 
     def _check_the_evidence(self, cluster, workload, content):
         name = f"{cluster} got {content} of {workload.name}"

@@ -1,6 +1,7 @@
 """The simulated clusters under a stack with stages."""
 
 from tests.fleets.files import NAMESPACE
+from tests.fleets.oracle import Oracle
 from tests.fleets.rollouts.files import FAULTY
 from tests.fleets.scene import Scene
 from tests.fleets.simulated_world import SimulatedWorld
@@ -43,5 +44,20 @@ class StagedWorld(SimulatedWorld):
         self.watch()
 
 
+class StagedOracle(Oracle):
+    def _pods_to_keep(self, workload):
+        """A canary that is stuck lacks pods whatever this run does, and may shrink."""
+        before = self.before
+        after = self.after
+        stuck = [
+            key
+            for key, replicas in before.replicas.items()
+            if key[1] == workload.ref and before.ready[key] < replicas > after.replicas[key]
+        ]
+        lacking = sum(max(0, after.replicas[key] - after.ready[key]) for key in stuck)
+        return super()._pods_to_keep(workload) - lacking
+
+
 class StagedScene(Scene):
     make_world = StagedWorld
+    make_oracle = StagedOracle

@@ -16,6 +16,7 @@ from moorage.model.aks.declared_cluster import AksModel
 from moorage.model.aks.spec import PoolSpec
 from moorage.model.stack import Declared
 from moorage.plan.aks.record import AksHistory, pool_name
+from moorage.plan.stages.memory import Change, Progress
 from moorage.plan.stages.pending import Pending, waits_by_hold
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.record import Key
@@ -65,17 +66,27 @@ def _frozen(inputs: Inputs, declared: Declared, old: Mapping[str, Json]) -> Decl
     variants = declared.variants | {
         name: with_replicas_of(body, declared.variants[name]) for name, body in old.items()
     }
-    # A cluster that an evacuation brings in gets the content that has passed the most gates.
-    in_order = (name for stage in inputs.stack.stages for name in stage.clusters)
-    *_, latest = (name for name in in_order if name in old)
-    undo = patch_between(declared.variants[latest], variants[latest])
     recorded = inputs.recorded(declared.ref)
     for name in variants.keys() - old.keys():
         if name not in recorded or recorded[name].departure:
-            variants[name] = merge(variants[name], undo)
+            variants[name] = merge(variants[name], _patch_for_a_new_copy(inputs, declared, old))
     return replace(
         declared,
         template=with_replicas_of(old[max(old)], declared.template),
         variants=variants,
         waiting=(*declared.waiting, *old),
     )
+
+
+def _patch_for_a_new_copy(inputs: Inputs, declared: Declared, old: Mapping[str, Json]) -> Json:
+    """Turn the files' content into the most proven one, for a cluster that an evacuation adds."""
+    in_order = (name for stage in inputs.stack.stages for name in stage.clusters)
+    *_, latest = (name for name in in_order if name in old)
+    state = inputs.last_run.state
+    change = Change.from_state(state)
+    proven = old[latest]
+    if not Progress.from_state(state, change.number).done:
+        proven = change.before.get((latest, declared.ref), proven)
+    by_files = declared.variants[latest]
+    patch: Json = patch_between(by_files, with_replicas_of(proven, by_files))
+    return patch

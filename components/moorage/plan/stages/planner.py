@@ -56,8 +56,11 @@ def plan_stages(
         return replace(run, findings=Findings.of(run.findings, warnings))
 
     waves, wait = course.waves({each.cluster for each in in_azure if each.kind == "deletes"})
-    if scales and waves[0].gates:
-        # A count waits for no gate.
+    has_unstaged_content = any(
+        step.writes_content and (step.cluster, step.ref) not in pending for step in whole.steps
+    )
+    if (scales or has_unstaged_content) and waves[0].gates:
+        # A count waits for no gate. Nor does a revert, since the gate would look at what it mends.
         waves.insert(0, Wave(gates=()))
     sent = {*change.sent, *(name for wave in waves for name in wave.clusters)}
     change = replace(change, sent=sorted(sent & {*change.reaches, *change.unready}))
@@ -172,8 +175,10 @@ def _guard_failed(course: Course) -> Iterator[Problem]:
 def _guard_moves(whole: Plan, pending: Pending, wait: Wait | None) -> Iterator[Problem]:
     """Refuse what cannot wait for its stage, in a workload whose content does."""
     workloads = {step.workload: step.declared.workload for step in pending.values()}
+    growing = {step.ref for step in whole.steps if step.live and growth(step) > 0}
     for step in (each for each in whole.steps if each.workload in workloads):
-        if not step.quiet and step.action != "hold" and _cannot_wait(step, pending, wait):
+        is_move = step.phase == Phase.SHRINKING and step.ref in growing
+        if is_move or _cannot_wait(step, pending, wait):
             key = step.workload
             message = f"{key} has new content to stage, and would also move or lose {step.label}."
             fix = "Make the two changes in two runs, and let a waiting rollout finish first."
@@ -181,9 +186,11 @@ def _guard_moves(whole: Plan, pending: Pending, wait: Wait | None) -> Iterator[P
 
 
 def _cannot_wait(step: Step, pending: Pending, wait: Wait | None) -> bool:
+    if step.quiet or step.action == "hold":
+        return False
     if step.declared is None:
         # Pulumi deletes after the last wave, and moorage a Secret in the first.
         return step.action == "delete" and bool(wait or step.ref.kind == "Secret")
     joins = step.action == "create" or bool(step.recorded and step.recorded.departure)
     is_staged = (step.cluster, step.ref) in pending
-    return step.phase in (Phase.SHRINKING, Phase.LEAVING) or (joins and not is_staged)
+    return step.phase == Phase.LEAVING or (joins and not is_staged)
