@@ -261,5 +261,5 @@ class StagedSequence:
             self.tally[f"waits for {run.wait.what}"] += 1
         if run.progress.failure and not run.paused:
             self.tally["reverts" if run.undo else "failed gates"] += 1
-        if not (self._is_underway() or self.files.evacuated):
+        if not self._is_underway():
             self.witness.note_that_all_is_through()

@@ -26,12 +26,17 @@ class Witness:
         self.approved = defaultdict(set)
         """For a stage, the contents that were in the files when it was approved."""
         self.has_been_evacuated = set()
+        self.rolled_out = defaultdict(set)
+        """For a workload's name, the images whose rollout has ended."""
         self._templates = {}
         self._password_at_start = {}
         self.note_that_all_is_through()
 
     def note_that_all_is_through(self):
-        for cluster, workload in self._copies():
+        for workload in self.files.declared:
+            self.rolled_out[workload.name].add(workload.image)
+        # An evacuated cluster may still have to catch up.
+        for cluster, workload in () if self.files.evacuated else self._copies():
             self.may_go_back_to[cluster, workload.name] = self._contents(cluster, workload)
             self._remember(cluster, workload)
 
@@ -80,6 +85,7 @@ class Witness:
         if cluster in self.has_been_evacuated and others:
             had = set.union(*(self.may_go_back_to[name, workload.name] for name in others))
             sound = {image for image in had if FAULTY not in image and image != BROKEN_IMAGE}
+            sound |= self.rolled_out[workload.name]
             taken = (sound | {workload.password}) & self._contents(cluster, workload)
             self.may_go_back_to[cluster, workload.name] |= taken
             self.has_had[cluster, workload.name] |= taken

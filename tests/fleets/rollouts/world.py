@@ -46,9 +46,12 @@ class StagedWorld(SimulatedWorld):
 
 class StagedOracle(Oracle):
     def _pods_to_keep(self, workload):
-        """A canary that is stuck lacks pods whatever this run does, and may shrink."""
+        """Leave out the pods that no run could have: in a stuck canary, or in a later stage."""
         before = self.before
         after = self.after
+        if any((cluster, workload.ref) not in after.replicas for cluster in workload.weights):
+            # A new workload has not reached every stage yet, so the files' total says nothing.
+            return 0
         stuck = [
             key
             for key, replicas in before.replicas.items()
