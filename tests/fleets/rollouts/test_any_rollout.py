@@ -7,6 +7,8 @@ ROLLOUT_SEED=1234 pytest tests/fleets/rollouts/test_any_rollout.py          # th
 import os
 from collections import Counter
 
+import pytest
+
 from tests.fleets.rollouts.sequence import StagedSequence
 
 DEFAULT_SEQUENCES = 25
@@ -39,3 +41,17 @@ def test_no_content_passes_a_gate_without_evidence_and_every_rollout_ends():
     if failures:
         raise failures[0]
     assert [name for name in _HAVE_TO_HAPPEN if not tally[name]] == []
+
+
+@pytest.mark.parametrize(
+    ("target", "fault", "complaint"),
+    [
+        ("gates.Course._gate", lambda *_: iter(()), "fails the gate|had soaked"),
+        ("gates.Course.needs_approval", lambda *_: False, "without an approval"),
+    ],
+)
+def test_a_fault_in_the_planner_is_noticed(monkeypatch, target, fault, complaint):
+    monkeypatch.setattr(f"moorage.plan.stages.{target}", fault)
+    with pytest.raises(AssertionError, match=complaint):
+        for seed in range(DEFAULT_SEQUENCES):
+            StagedSequence(seed).play()
