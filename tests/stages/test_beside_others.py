@@ -429,3 +429,13 @@ def test_a_new_workload_can_be_scaled_down_while_it_waits(world, mode):
     assert world.up() == "green"
     entry["replicas"] = 6
     assert (world.up(), lives(world)[0]["spec"]["replicas"]) == ("green", 2)
+
+
+@MODES
+def test_an_evacuated_canary_keeps_a_new_workload_until_a_later_stage_has_it(world, mode):
+    staged(world, CANARY, APPROVED)
+    world.declare(deployment("web", replicas=6), weights=EVEN, mode=mode)
+    assert world.up() == "green"
+    world.clusters["edge"]["evacuate"] = True
+    assert "keeps 2 pods running" in world.warning("keeps-running")
+    assert (world.up(), lives(world)[0]["spec"]["replicas"]) == ("green", 2)

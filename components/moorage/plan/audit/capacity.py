@@ -83,7 +83,7 @@ class CapacityAudit:
             if not (isinstance(step, CopyStep) and step.wanted_count):
                 continue
             is_still_to_come = step.live is None and step.cluster in step.declared.waiting
-            if is_still_to_come and step.recorded is None:
+            if is_still_to_come:
                 continue
             cannot_stand_in = step.is_stuck and growth(step) >= 0
             states = ("ready",) if cannot_stand_in else ("ready", "starting", "unready")

@@ -16,6 +16,7 @@ from moorage.plan.stages.memory import Change, Progress
 from moorage.plan.stages.pending import Pending, next_change, pending_steps
 from moorage.plan.stages.steps import StagedRun, Wait, Wave
 from moorage.plan.stages.undo import guard_undo, plan_undo
+from moorage.plan.workloads.harms import EvacuationChoice
 from moorage.plan.workloads.inputs import Inputs
 from moorage.plan.workloads.moves import growth
 from moorage.plan.workloads.steps import Phase, Plan, Step
@@ -33,12 +34,16 @@ def plan_stages(
     replan: Replan,
 ) -> StagedRun:
     """`whole` is the plan as if there were no stages, and `in_azure` AKS's part of it."""
-    # Every wave has to leave the same pods running in an evacuated cluster.
-    inputs = replace(inputs, evacuation=whole.evacuation)
     state = inputs.last_run.state
     last = Change.from_state(state)
     stored = Progress.from_state(state, last.number)
-    pending, by_azure = pending_steps(whole, last, not stored.done), {e.cluster for e in in_azure}
+    pending = pending_steps(whole, last, not stored.done)
+    if evacuation := _evacuation_until_created(inputs, whole, pending, replan):
+        whole = replan(replace(inputs, evacuation=evacuation), inputs.stack.clusters)
+        pending = pending_steps(whole, last, not stored.done)
+    # Every wave has to leave the same pods running in an evacuated cluster.
+    inputs = replace(inputs, evacuation=whole.evacuation)
+    by_azure = {change.cluster for change in in_azure}
     due = {cluster for cluster, _ in pending} | by_azure
     if inputs.evacuating and due:
         return _counts_only(inputs, pending, in_azure, replan)
@@ -89,6 +94,17 @@ def plan_stages(
     if findings.refusals or not due:
         return replace(run, waves=[replace(waves[0], plan=whole), *waves[1:]])
     return _with_writes(inputs, run, replan)
+
+
+def _evacuation_until_created(
+    inputs: Inputs, whole: Plan, pending: Pending, replan: Replan
+) -> EvacuationChoice | None:
+    """Keep more pods running if their successors are new copies that still wait for a stage."""
+    if not any(step.live is None and step.declared.covers for step in pending.values()):
+        return None
+    before_any_stage = replan(only_in(inputs, pending, ()), ()).evacuation
+    keeps_more = before_any_stage.kept_copies - whole.evacuation.kept_copies
+    return before_any_stage if keeps_more else None
 
 
 def _counts_only(
