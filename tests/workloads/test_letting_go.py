@@ -75,6 +75,7 @@ def start(cluster, body):
     cluster.create(body)
 
 
+@pytest.mark.long
 def test_every_shared_application_and_dump(box, fleet, shared, batches):
     folder = shared / "data/workloads"
     sources = [
