@@ -84,6 +84,8 @@ def test_documents_place_override_and_let_go(box, fleet, place):
     assert (place.images("web"), place.uids("web", "west")) == ({"web:1"}, west)
 
     placing["spec"]["placement"] = weighted(west=1, edge=2)
+    # Without preserving, Karmada stops east's pods before edge's are ready.
+    fleet.allow(caused("capacity-lost", fleet.refused("preview")))
     fleet.up()
     wait_for("east's pods to go", lambda: place.counts("web") == {"west": 2, "edge": 4})
     fleet.assert_settled()
