@@ -186,7 +186,12 @@ class StagedSequence:
 
     def _evacuate(self):
         cluster = self.draw.choice(CLUSTERS)
-        self._change_counts(self.files.evacuating(cluster, skip=self.draw.random() < 0.4))
+        files = self.files.evacuating(cluster, skip=self.draw.random() < 0.4)
+        if any(cluster in workload.weights for workload in files.declared):
+            self._change_counts(files)
+        else:
+            # There is no count to arrive, so a change that has failed is refused as ever.
+            self.up(files, may_be_cut_short=False)
 
     def _bring_back(self):
         (cluster,) = self.files.evacuated
