@@ -34,7 +34,7 @@ def test_the_warning_says_how_to_be_rid_of_a_lost_host(box, own_karmada, place, 
         )
         project.command(*shlex.split(command), "--stack=dev", "--yes")
         project.up(env={GIVE_UP: "true"})
-        project.assert_settled()
+        project.assert_settled(env={GIVE_UP: "true"})
         assert place.uids() == pods
     finally:
         # The next tests need a host without Karmada.

@@ -160,6 +160,7 @@ def test_a_soak_fails_if_an_unready_pod_takes_the_place_of_its_own(both, fleet, 
 def test_a_degraded_argo_rollout_fails_the_gate(plain, place, box):
     rollout = argo_rollout("web", place.namespace)
     kind = definition("Rollout", "argoproj.io")
+    kind["spec"]["versions"][0]["name"] = "v1alpha1"
     for cluster in map(box.cluster, ORDER):
         cluster.ensure(kind)
         wait_for("the kind", lambda cluster=cluster: "Rollout" in str(cluster.resources()))
