@@ -439,3 +439,14 @@ def test_an_evacuated_canary_keeps_a_new_workload_until_a_later_stage_has_it(wor
     world.clusters["edge"]["evacuate"] = True
     assert "keeps 2 pods running" in world.warning("keeps-running")
     assert (world.up(), lives(world)[0]["spec"]["replicas"]) == ("green", 2)
+
+
+def test_the_revert_of_a_stuck_stateful_set_of_two_is_no_outage(world):
+    entry = world.declare(stateful_set("db", image="db:2"))
+    assert world.up() == "green"
+    status = world.live["west"][Ref.of(stateful_set("db"))]["status"]
+    entry["images"] = {"db": "db:1"}
+    status |= {"readyReplicas": 1, "availableReplicas": 1}
+    assert world.verdict().effect == "outage"
+    status["updatedReplicas"] = 1
+    assert (world.verdict().effect, world.verdict().fewest_ready) == ("rolling restart", 1)

@@ -2,9 +2,11 @@
 
 import pytest
 
+from sandbox.processes import wait_for
 from tests.stages.both_modes import APPROVED, APPS, CANARY, ORDER
 from tests.support.codes import caused
 from tests.support.objects import container_patch, deployment
+from tests.support.watching import is_ready
 
 pytestmark = pytest.mark.long
 EVEN = dict.fromkeys(ORDER, 1)
@@ -41,6 +43,8 @@ def test_an_evacuation_goes_through_beside_a_stuck_canary_and_a_hot_fix(both, fl
     box.karmada.patch(
         deployment("fixed", both.namespace), container_patch("fixed", image="fixed:fix")
     )
+    wait_for("the hot fix", lambda: place.images("fixed") == {"fixed:fix"})
+    wait_for("its pods", lambda: sum(map(is_ready, place.pods("fixed").values())) == 6)
     fleet.config["waitSeconds"] = 90
     fleet.clusters["east"]["evacuate"] = True
     fleet.up()

@@ -95,7 +95,7 @@ def edit_the_config_maps(both, value):
 
 
 @MODES
-def test_the_users_of_a_config_map_are_watched_with_their_sidecars(both, fleet, place, app):
+def test_the_users_of_a_config_map_are_watched_with_their_sidecars(both, fleet, box, app):
     share_a_config_map(both)
     sidecar = {"name": "proxy", "image": "proxy:1", "restartPolicy": "Always"}
     fleet.manifests[app][0]["spec"]["template"]["spec"]["initContainers"] = [sidecar]
@@ -104,7 +104,8 @@ def test_the_users_of_a_config_map_are_watched_with_their_sidecars(both, fleet, 
     fleet.up()
     both.restart_a_container(app, "initContainerStatuses")
     assert "restarted" in caused("gate-failed", fleet.refused())
-    assert "other" not in str(place.all("v1", "configmaps", LATER))
+    later = [box.cluster(name).read(config_map(app, both.namespace)) for name in LATER]
+    assert [live["data"] for live in later] == [{"key": "value"}] * 2
 
 
 def test_a_restart_for_a_config_map_waits_for_its_stage_and_for_its_hold(both, fleet, place):

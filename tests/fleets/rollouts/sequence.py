@@ -63,6 +63,7 @@ class StagedSequence:
         self.scene = StagedScene(Files(tuple(workloads)))
         self.world = self.scene.world
         self.earlier_files = [self.scene.files]
+        self.returned = set()
         self.witness = None
         self.tally = Counter()
 
@@ -177,7 +178,7 @@ class StagedSequence:
         self.world.watch = self.witness.look
 
     def _scale(self):
-        lives = self.world.live.values()
+        lives = [self.world.live[name] for name in CLUSTERS]
         running = [each for each in self.files.declared if any(each.ref in live for live in lives)]
         workload = self.draw.choice(running)
         counts = _COUNTS if workload.is_divided else _COUNTS_OF_A_FULL_COPY
@@ -195,9 +196,10 @@ class StagedSequence:
 
     def _bring_back(self):
         (cluster,) = self.files.evacuated
-        self._change_counts(self.files.returning(cluster), returning=cluster)
+        self.returned.add(cluster)
+        self._change_counts(self.files.returning(cluster))
 
-    def _change_counts(self, files, returning=None):
+    def _change_counts(self, files):
         """Make a run that only changes counts, and check that they all arrive in it."""
         self.tally["counts beside a rollout"] += self._is_underway()
         is_any_stuck = any(map(self._is_stuck, files.declared))
@@ -205,8 +207,8 @@ class StagedSequence:
         # Only pods that cannot get ready can make a count need an `allow` entry.
         assert is_any_stuck or not self.scene.first_refusals, self.scene.first_refusals
         assert outcome != "refused", f"Counts were refused: {self.scene.plan.findings.refusals}"
-        # No pod stops while the cluster that returns has any that cannot get ready.
-        returning_pods = self.world.members[returning].pods if returning else ()
+        # A return stops no pod until its cluster's pods are ready, those of every workload.
+        returning_pods = [pod for name in self.returned for pod in self.world.members[name].pods]
         is_return_stuck = not all(pod.is_ready for pod in returning_pods)
         for workload in files.declared:
             may_keep_pods = is_return_stuck or self._is_stuck(workload)

@@ -6,7 +6,7 @@ from moorage.base.problems import Json
 from moorage.kube import node_filters as filters
 from moorage.kube.comparing import Difference
 from moorage.kube.defaults import with_defaults
-from moorage.kube.health import held_back, ready_pods, wanted_pods
+from moorage.kube.health import held_back, ready_pods, updated_pods, wanted_pods
 from moorage.kube.mutability import touches
 from moorage.kube.objects import Ref, built_in_kind, dig, pod_spec
 from moorage.kube.references import needs
@@ -91,7 +91,10 @@ def _fewest_ready(
         down = stateful_pods_down(spec, after)
         why = "a StatefulSet stops a pod before it starts the new one, and this has no other"
         # One that grows starts its new pods first.
-        most = after if after > (wanted_pods(live) or 0) else min(ready, after)
+        wanted = wanted_pods(live) or 0
+        # One that is stuck in a rollout replaces the stuck pods first, since they are its highest.
+        is_stuck_in_a_rollout = 0 < updated_pods(live) == wanted - ready
+        most = after if after > wanted or is_stuck_in_a_rollout else min(ready, after)
         return min(
             ready, most - down
         ), why if down == 1 else "maxUnavailable lets every pod stop at once"
