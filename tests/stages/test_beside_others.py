@@ -394,16 +394,18 @@ def test_an_accepted_fix_outlasts_the_wait_and_the_revert_of_another_edit(world,
 
 
 @MODES
-def test_a_cluster_that_returns_with_a_broken_image_can_get_the_cure(world, mode):
+@pytest.mark.parametrize("attempts", [1, 2])
+def test_a_cluster_that_returns_with_a_broken_image_can_get_the_cure(world, mode, attempts):
     entry = world.declare(deployment("web", replicas=6), weights=EVEN, mode=mode)
     staged(world, CANARY)
     world.clusters["edge"]["evacuate"] = True
     assert world.up() == "green"
     entry["images"] = {"web": "never-ready:2"}
     assert world.up() == "failed"
-    entry["images"] = {"web": "web:3"}
     world.clusters["edge"]["evacuate"] = False
-    assert [world.up() for _ in range(3)] == ["failed", "green", "green"]
+    assert [world.up() for _ in range(attempts)] == ["failed"] * attempts
+    entry["images"] = {"web": "web:3"}
+    assert (world.up(), world.up()) == ("green", "green")
     assert (images(world), counts(world)) == (["web:3"] * 3, [2, 2, 2])
 
 

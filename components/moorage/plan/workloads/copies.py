@@ -72,9 +72,11 @@ def _is_stuck(inputs: Inputs, wanted: Wanted, cluster: str) -> bool:
     live = inputs.facts.live(cluster, declared.ref)
     if not (before and live and unsettled(live)):
         return False
+    if cluster in declared.waiting and _was_evacuation_cut_short(inputs, wanted):
+        # An earlier run waited for these pods in vain. The content that waits may be their cure.
+        return True
     if before.intent and before.intent.evacuates:
-        # The last run waited for these pods in vain. The content that waits may be their cure.
-        return cluster in declared.waiting
+        return False
     is_read_again = before.held and inputs.evacuating
     if not (declared.covers or before.covers or is_read_again):
         return False
@@ -82,6 +84,12 @@ def _is_stuck(inputs: Inputs, wanted: Wanted, cluster: str) -> bool:
     comes_back = before.held or cluster in before.covers
     was_stuck = bool(before.intent and before.intent.must_be_ready)
     return was_stuck or not comes_back
+
+
+def _was_evacuation_cut_short(inputs: Inputs, wanted: Wanted) -> bool:
+    copies = inputs.last_run.record.copies
+    recorded = (copies.get((name, wanted.declared.ref)) for name in wanted.declared.variants)
+    return any(copy and copy.intent and copy.intent.evacuates for copy in recorded)
 
 
 def _assumed_count(inputs: Inputs, wanted: Wanted, cluster: str) -> int:
