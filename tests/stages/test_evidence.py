@@ -14,7 +14,6 @@ from tests.support.objects import (
     deployment,
     job,
     using,
-    with_spec,
 )
 
 pytestmark = pytest.mark.long
@@ -177,21 +176,19 @@ def test_a_degraded_argo_rollout_fails_the_gate(plain, place, box):
         box.cluster(cluster).delete(kind)
 
 
-def test_a_misscheduled_daemon_set_pod_is_not_waited_for(both, fleet, place, box):
+def test_a_misscheduled_daemon_set_pod_is_not_waited_for(both, fleet, box):
     for name, mode in APPS.items():
-        body = with_spec(daemon_set(name, both.namespace), minReadySeconds=0)
+        body = daemon_set(name, both.namespace)
         fleet.declare(name, body, on=ORDER, mode=mode)
     both.start(CANARY)
     edge = box.cluster("edge")
     edge.kubectl("taint", "node", "node-2", "example.org/later=true:NoSchedule")
     try:
-        wait_for(
-            "a misscheduled pod",
-            lambda: edge.read(daemon_set("api", both.namespace))["status"]["numberMisscheduled"],
-        )
         both.ship("2")
         fleet.config["waitSeconds"] = 30
         fleet.up()
+        statuses = [edge.read(daemon_set(name, both.namespace))["status"] for name in APPS]
+        assert [status["numberMisscheduled"] for status in statuses] == [1, 1]
     finally:
         edge.kubectl("taint", "node", "node-2", "example.org/later-")
     assert both.tags()[1:] == ["2", "2"]
