@@ -184,11 +184,14 @@ def test_a_misscheduled_daemon_set_pod_is_not_waited_for(both, fleet, box):
     edge = box.cluster("edge")
     edge.kubectl("taint", "node", "node-2", "example.org/later=true:NoSchedule")
     try:
-        both.ship("2")
+        # A new pod template would remove that pod, so this edit leaves it alone.
+        for name in APPS:
+            fleet.manifests[name][0]["spec"]["minReadySeconds"] = 1
         fleet.config["waitSeconds"] = 30
         fleet.up()
         statuses = [edge.read(daemon_set(name, both.namespace))["status"] for name in APPS]
         assert [status["numberMisscheduled"] for status in statuses] == [1, 1]
     finally:
         edge.kubectl("taint", "node", "node-2", "example.org/later-")
-    assert both.tags()[1:] == ["2", "2"]
+    in_west = [box.cluster("west").read(daemon_set(name, both.namespace)) for name in APPS]
+    assert [live["spec"]["minReadySeconds"] for live in in_west] == [1, 1]

@@ -48,6 +48,8 @@ class Replay(StagedSequence):
         self.fleet = fleet
         self.place = place
         self.fleet.config["prometheus"] = metrics.url
+        # The stack needs its salt before the first run, also if a Secret only comes later.
+        fleet.encrypted("anything")
         self.encrypted = {}
 
     def begin(self):
