@@ -13,7 +13,7 @@ from tests.fleets.files import CLUSTERS, NAMESPACE
 from tests.fleets.rollouts.files import FAULTY
 from tests.fleets.rollouts.sequence import StagedSequence
 from tests.support.fake_prometheus import FakePrometheus
-from tests.support.objects import container_patch, deployment, image_of
+from tests.support.objects import deployment, image_of
 
 # A run in which pods cannot get ready waits this long. The others have to be through in as much.
 SECONDS_TO_GIVE_UP = 12
@@ -64,7 +64,8 @@ class Replay(StagedSequence):
     def set_image_by_hand(self, cluster, workload, image):
         super().set_image_by_hand(cluster, workload, image)
         api = self.place.box.cluster(cluster)
-        api.patch(self.real_copy(cluster, workload), container_patch(workload.name, image=image))
+        target = f"{workload.kind}/{workload.name}"
+        api.kubectl("set", "image", target, f"{workload.name}={image}", "-n", self.place.namespace)
         for pod in self.place.pods(workload.name, cluster).values():
             if "never-ready" in str(pod["spec"]):
                 api.delete({"apiVersion": "v1", "kind": "Pod"} | pod)
@@ -120,9 +121,6 @@ class Replay(StagedSequence):
         name = self.world.approve[0].partition(":")[0]
         offered = re.search(rf"\b{name}:[0-9a-f]{{6}}\b", self.fleet.run("preview").text)
         return offered[0] if offered else ""
-
-    def real_copy(self, cluster, workload):
-        return self.read_for_real(cluster, workload.ref)
 
     def read_for_real(self, cluster, ref):
         body = deployment(ref.name, self.place.namespace)
