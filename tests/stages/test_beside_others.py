@@ -452,3 +452,14 @@ def test_the_revert_of_a_stuck_stateful_set_of_two_is_no_outage(world):
     assert world.verdict().effect == "outage"
     status["updatedReplicas"] = 1
     assert (world.verdict().effect, world.verdict().fewest_ready) == ("rolling restart", 1)
+
+
+def test_a_refused_run_lists_a_waiting_copy_once(world):
+    entry = world.declare(deployment("web"), on=ALL)
+    staged(world, CANARY, APPROVED)
+    world.edit_by_hand("edge", deployment("web", image="web:fix"))
+    entry["images"] = {"web": "web:2"}
+    run = world.staged()
+    assert run.findings.refusals
+    rows = rows_of(run.outcome, [], (), world.stack().stages, run)
+    assert sorted(row.cluster for row in rows) == sorted(ORDER)

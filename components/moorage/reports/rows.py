@@ -118,13 +118,16 @@ def rows_of(
     """A row for all that this run does, and for what a staged change leaves to later ones."""
     pending, in_azure = (run.pending, run.in_azure) if run else ({}, ())
     released = run.released if run else ()
-    rows = [
-        _of_step(step)
-        for step in plan.steps
-        if not step.quiet
-        if (step.cluster, step.ref) not in pending
-        or (step.cluster not in released and step.action != "hold")
-    ]
+
+    def has_own_row(step: Step) -> bool:
+        """A copy that waits for its stage has a second row only if it changes now too."""
+        staged_step = pending.get((step.cluster, step.ref))
+        if staged_step is None:
+            return True
+        waits = step.cluster not in released and step.action != "hold"
+        return waits and step.target != staged_step.target
+
+    rows = [_of_step(step) for step in plan.steps if not step.quiet and has_own_row(step)]
     rows += [_of_cluster(effect) for effect in effects if effect not in in_azure]
     staged = [*map(_of_step, pending.values()), *map(_of_cluster, in_azure)]
     # In an evacuation, the counts in those rows would be out of date.
