@@ -72,15 +72,20 @@ def as_far_as_applied(old: Any, wanted: Any, live: Any) -> Any:
     if same(old, wanted) or same(wanted, live):
         return wanted
     if all(map(_is_named_list, (old, wanted, live))):
-        by_name = [{item["name"]: item for item in items} for items in (old, wanted, live)]
-        items = as_far_as_applied(*by_name)
-        return [items[name] for name in by_name[2] | items if name in items]
+        live_items = _by_name(live)
+        items = as_far_as_applied(_by_name(old), _by_name(wanted), live_items)
+        # Another order would make another pod template, so the live one comes first.
+        return [items[name] for name in live_items | items if name in items]
     if not all(isinstance(side, dict) for side in (old, wanted, live)):
         return old
     fields = {
         key: as_far_as_applied(old.get(key), wanted.get(key), live.get(key)) for key in old | wanted
     }
     return {key: value for key, value in fields.items() if value is not None}
+
+
+def _by_name(items: list[Json]) -> Json:
+    return {item["name"]: item for item in items}
 
 
 def _is_named_list(value: Any) -> bool:

@@ -67,9 +67,14 @@ def _frozen(inputs: Inputs, declared: Declared, old: Mapping[str, Json]) -> Decl
         name: with_replicas_of(body, declared.variants[name]) for name, body in old.items()
     }
     recorded = inputs.recorded(declared.ref)
-    for name in variants.keys() - old.keys():
-        if name not in recorded or recorded[name].departure:
-            variants[name] = merge(variants[name], _patch_for_a_new_copy(inputs, declared, old))
+    new_copies = [
+        name
+        for name in variants.keys() - old.keys()
+        if name not in recorded or recorded[name].departure
+    ]
+    if new_copies:
+        patch = _patch_for_a_new_copy(inputs, declared, old)
+        variants |= {name: merge(variants[name], patch) for name in new_copies}
     return replace(
         declared,
         template=with_replicas_of(old[max(old)], declared.template),

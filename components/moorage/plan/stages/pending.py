@@ -125,12 +125,14 @@ def _contents_before(plan: Plan, change: Change) -> Iterator[tuple[Key, Json]]:
     """Yield what the copies had before a change was sent to them. A hot fix since then stays."""
     steps = {(step.cluster, step.ref): step for step in plan.steps}
     for key, body in change.before.items():
-        if key[0] in change.sent:
-            step = steps.get(key)
-            yield (
-                key,
-                _with_accepted_fixes(plan, step, body) if isinstance(step, CopyStep) else body,
-            )
+        cluster, _ = key
+        if cluster not in change.sent:
+            continue
+        step = steps.get(key)
+        if isinstance(step, CopyStep):
+            yield key, _with_accepted_fixes(plan, step, body)
+        else:
+            yield key, body
 
 
 def _ahead(stack: Stack, plan: Plan, pending: Pending) -> Iterator[CopyStep]:

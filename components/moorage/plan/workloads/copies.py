@@ -73,7 +73,7 @@ def _is_stuck(inputs: Inputs, wanted: Wanted, cluster: str) -> bool:
     if not (before and live and unsettled(live)):
         return False
     if cluster in declared.waiting and _was_evacuation_cut_short(inputs, wanted):
-        # An earlier run waited for these pods in vain. The content that waits may be their cure.
+        # An earlier run waited for these pods in vain. The content that waits may fix them.
         return True
     if before.intent and before.intent.evacuates:
         return False

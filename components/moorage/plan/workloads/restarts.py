@@ -90,11 +90,12 @@ def _fewest_ready(
     if live["kind"] == "StatefulSet":
         down = stateful_pods_down(spec, after)
         why = "a StatefulSet stops a pod before it starts the new one, and this has no other"
-        # One that grows starts its new pods first.
         wanted = wanted_pods(live) or 0
+        # One that grows starts its new pods first.
+        grows = after > wanted
         # One that is stuck in a rollout replaces the stuck pods first, since they are its highest.
         is_stuck_in_a_rollout = 0 < updated_pods(live) == wanted - ready
-        most = after if after > wanted or is_stuck_in_a_rollout else min(ready, after)
+        most = after if grows or is_stuck_in_a_rollout else min(ready, after)
         return min(
             ready, most - down
         ), why if down == 1 else "maxUnavailable lets every pod stop at once"
