@@ -5,8 +5,8 @@ FLEET_SEED=1234 pytest tests/fleets/test_any_fleet.py            # the one that 
 """
 
 import os
-from collections import Counter
 
+from tests.fleets.playing import play_sequences
 from tests.fleets.sequence import Sequence
 
 DEFAULT_SEQUENCES = 60
@@ -16,18 +16,8 @@ def test_every_harm_is_announced_and_every_write_has_a_row():
     if seed := os.environ.get("FLEET_SEED"):
         Sequence(int(seed)).play()
         return
-    tally = Counter()
-    failures = []
-    for seed in range(int(os.environ.get("FLEET_SEQUENCES", DEFAULT_SEQUENCES))):
-        try:
-            tally += Sequence(seed).play()
-        except AssertionError as failure:
-            # A long run goes on, so that it shows every seed that fails.
-            print(f"FLEET_SEED={seed}: {failure}", flush=True)
-            failures.append(failure)
-    print("", *(f"{count:7} {name}" for name, count in sorted(tally.items())), sep="\n")
-    if failures:
-        raise failures[0]
+    count = int(os.environ.get("FLEET_SEQUENCES", DEFAULT_SEQUENCES))
+    tally = play_sequences(Sequence, count, "FLEET_SEED")
 
     # The checks prove nothing if no harm ever happens, or if the audit calls everything a harm.
     for kind in ("pods", "data", "addresses", "capacity"):

@@ -5,10 +5,10 @@ ROLLOUT_SEED=1234 pytest tests/fleets/rollouts/test_any_rollout.py          # th
 """
 
 import os
-from collections import Counter
 
 import pytest
 
+from tests.fleets.playing import play_sequences
 from tests.fleets.rollouts.sequence import StagedSequence
 
 DEFAULT_SEQUENCES = 25
@@ -28,18 +28,8 @@ def test_no_content_passes_a_gate_without_evidence_and_every_rollout_ends():
     if seed := os.environ.get("ROLLOUT_SEED"):
         StagedSequence(int(seed)).play()
         return
-    tally = Counter()
-    failures = []
-    for seed in range(int(os.environ.get("ROLLOUT_SEQUENCES", DEFAULT_SEQUENCES))):
-        try:
-            tally += StagedSequence(seed).play()
-        except AssertionError as failure:
-            # A long run goes on, so that it shows every seed that fails.
-            print(f"ROLLOUT_SEED={seed}: {failure}", flush=True)
-            failures.append(failure)
-    print("", *(f"{count:7} {name}" for name, count in sorted(tally.items())), sep="\n")
-    if failures:
-        raise failures[0]
+    count = int(os.environ.get("ROLLOUT_SEQUENCES", DEFAULT_SEQUENCES))
+    tally = play_sequences(StagedSequence, count, "ROLLOUT_SEED")
     assert [name for name in _HAVE_TO_HAPPEN if not tally[name]] == []
 
 
